@@ -1,0 +1,10 @@
+find_path(SPARK_VERBS_INCLUDE infiniband/verbs.h)
+if(NOT SPARK_VERBS_INCLUDE)
+  message(FATAL_ERROR "infiniband/verbs.h is missing: install libibverbs-dev")
+endif()
+
+add_library(spark_include INTERFACE)
+target_include_directories(spark_include INTERFACE ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
+target_include_directories(spark_include SYSTEM INTERFACE ${SPARK_VERBS_INCLUDE})
+target_compile_definitions(spark_include INTERFACE SPARK_VERSION="${PROJECT_VERSION}")
+target_link_libraries(spark_include INTERFACE Threads::Threads ${CMAKE_DL_LIBS})

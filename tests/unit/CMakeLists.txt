@@ -1,0 +1,7 @@
+# One program for each layer, from the folder of its name.
+foreach(layer IN ITEMS settings topology transport plugin)
+  file(GLOB sources CONFIGURE_DEPENDS ${layer}/*.cc)
+  if(sources)
+    spark_test(${layer}_test LABEL unit SOURCES ${sources} LIBRARIES spark_${layer})
+  endif()
+endforeach()

@@ -1,0 +1,56 @@
+// Puts into words what is wrong with a host or with the paths to a peer. Each result is one line.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "topology/candidates.h"
+
+namespace spark {
+
+struct Finding {
+  std::string evidence;
+  std::string cost;  // may be empty
+  std::string remedy;
+  bool serious = false;  // costs a tenth of the speed or more, or overrules the user, so it goes to stderr
+
+  std::string line() const;
+};
+
+// What this host's own snapshot and settings show, where it can use RDMA at all.
+std::vector<Finding> hostFindings(const HostSnapshot& host, const Settings& settings);
+
+struct FailedProbe {
+  enum class Cause : uint8_t {
+    kNoNeighbour,  // moving to RTR timed out
+    kNoRoute,
+    kNoAnswer,  // the nonce did not come back
+    kNoMemory,  // a verbs call gave ENOMEM
+    kOther,
+  };
+
+  Candidate candidate;
+  Cause cause = Cause::kOther;
+  bool atRemote = false;
+  std::string detail;  // the call and its error, if any
+};
+
+// What is amiss with the paths kept for a peer once the search has ended: fewer rails than the ports have halves, an
+// MTU stepped down or unequal, NCCL_IB_HCA or NCCL_IB_GID_INDEX overruled.
+std::vector<Finding> pathFindings(const HostSummary& local, const HostSummary& remote,
+                                  const std::vector<Candidate>& kept, const std::vector<FailedProbe>& failed);
+
+// Whether a pair with no RDMA path may use TCP. Both hosts reach the same answer.
+bool tcpAllowed(const HostSummary& local, const HostSummary& remote, bool recovering);
+
+// For a pair that may not: what was tried, why each failed, the likeliest cause, and how to allow TCP.
+std::string explainNoPath(const HostSummary& local, const HostSummary& remote, const std::vector<FailedProbe>& failed);
+
+// For a pair that does from the start: which pair, over which interface, why, and what would avoid it.
+Finding explainTcp(const HostSummary& local, const HostSummary& remote, const Contact& used);
+
+// Loss or congestion that costs real speed, from a half's counters before and after a busy period.
+std::optional<Finding> judgeCounters(const std::string& half, const HalfCounters& before, const HalfCounters& after);
+
+}  // namespace spark

@@ -1,0 +1,24 @@
+// Snapshots of the real host, from verbs, sysfs and the kernel's interface list.
+#pragma once
+
+#include <string>
+
+#include "spark/verbs.h"
+#include "topology/snapshot.h"
+
+namespace spark {
+
+class LinuxHost final : public Host {
+ public:
+  // `verbs` is null where libibverbs cannot be used, and `verbsError` then says why.
+  LinuxHost(Verbs* verbs, std::string verbsError);
+
+  HostSnapshot snapshot() override;
+  HalfCounters counters(const HalfInfo& half) override;
+
+ private:
+  Verbs* verbs_;
+  std::string verbsError_;
+};
+
+}  // namespace spark

@@ -1,0 +1,40 @@
+// The values that callers of the transport hold.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "topology/snapshot.h"
+
+namespace spark {
+
+inline constexpr size_t kHandleBytes = 128;
+inline constexpr size_t kMaxRequests = 32;
+inline constexpr size_t kMaxMessageBytes = size_t{1} << 30;
+
+using HandleBytes = std::array<std::byte, kHandleBytes>;
+using ListenerId = uint64_t;  // never 0
+using Owner = uint64_t;       // groups the listeners and unfinished connects of one communicator
+
+// What all ranks must agree on, or NCCL hangs with every connection up.
+struct Agreement {
+  uint16_t channelCap = 0;  // 0 for none
+  uint32_t tunerHash = 0;
+
+  bool operator==(const Agreement&) const = default;
+};
+
+struct ConnectOptions {
+  Owner owner = 0;
+  HalfKey preferredHalf = 0;  // any half of the port that NCCL chose; 0 for no preference
+  int trafficClass = -1;      // the communicator's, or -1
+};
+
+class Connection;
+class SendConnection;
+class RecvConnection;
+class Registration;
+struct Request;
+
+}  // namespace spark

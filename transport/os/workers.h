@@ -1,0 +1,33 @@
+// Helper threads for calls that can block, as an interface that a simulation can replace.
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "spark/failure.h"
+
+namespace spark {
+
+struct Job {
+  // Its release store orders everything the work wrote, and `failure`, before a reader that sees true.
+  std::atomic<bool> finished{false};
+  std::optional<Failure> failure;  // what the work threw
+};
+
+class Workers {
+ public:
+  // Each lane has threads of its own, so that probes of dead candidates delay nothing else.
+  enum class Lane { kProbe, kUrgent };
+  static constexpr int kProbeThreads = 96;
+  static constexpr int kUrgentThreads = 16;
+
+  virtual ~Workers() = default;
+
+  // Runs `work`, destroys it, sets `finished` and wakes the service thread. If the caller drops the job before its
+  // turn, the work is destroyed without running. The work must own all that it touches.
+  virtual std::shared_ptr<Job> start(Lane lane, std::function<void()> work) = 0;
+};
+
+}  // namespace spark
