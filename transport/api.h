@@ -32,9 +32,15 @@ struct ConnectOptions {
 };
 
 class Connection;
-class SendConnection;
-class RecvConnection;
 class Registration;
 struct Request;
+
+// The data path. It neither blocks nor allocates, and throws Failure once the request or the connection cannot succeed.
+
+// Both return null to be tried again later. `registration` may be null when `bytes` is 0.
+Request* postSend(Connection& connection, const void* data, size_t bytes, const Registration* registration);
+Request* postReceive(Connection& connection, void* data, size_t bytes, const Registration* registration);
+// True once, with the size of the message; the request is then gone.
+bool testRequest(Request& request, size_t& bytes);
 
 }  // namespace spark

@@ -20,8 +20,8 @@ class Transport {
 
   ListenerId listen(Owner owner, HandleBytes& handle);
   // Both return null until the connection is ready. After a failure there is nothing to close.
-  SendConnection* connect(const HandleBytes& handle, const ConnectOptions& options);
-  RecvConnection* accept(ListenerId listener);
+  Connection* connect(const HandleBytes& handle, const ConnectOptions& options);
+  Connection* accept(ListenerId listener);
 
   Registration* registerMemory(Connection* connection, void* data, size_t bytes);
 
