@@ -1,0 +1,19 @@
+#include "settings/environment.h"
+
+#include <unistd.h>
+
+namespace spark {
+
+Environment currentEnvironment() {
+  Environment environment;
+  for (char** entry = environ; entry && *entry; ++entry) environment.emplace_back(*entry);
+  return environment;
+}
+
+std::string valueIn(const Environment& environment, std::string_view name) {
+  for (const std::string& entry : environment)
+    if (entry.starts_with(name) && entry[name.size()] == '=') return entry.substr(name.size() + 1);
+  return {};
+}
+
+}  // namespace spark

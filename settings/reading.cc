@@ -1,0 +1,93 @@
+#include "settings/reading.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "settings/table.h"
+#include "settings/values.h"
+#include "spark/text.h"
+
+namespace spark {
+namespace {
+
+using Origin = SettingValue::Origin;
+
+std::string excerpt(std::string_view text) {
+  constexpr size_t kLongest = 100;
+  return printable(text.substr(0, kLongest)) + (text.size() > kLongest ? "..." : "");
+}
+
+size_t editDistance(std::string_view from, std::string_view to) {
+  std::vector<size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : from) {
+    size_t diagonal = row[0]++;
+    for (size_t column = 1; column < row.size(); ++column) {
+      const size_t replaced = diagonal + (letter != to[column - 1]);
+      diagonal = row[column];
+      row[column] = std::min({replaced, row[column] + 1, row[column - 1] + 1});
+    }
+  }
+  return row.back();
+}
+
+// A name that holds the typed one, as QPS_PER_HALF holds QPS, is nearer than any that is merely as short.
+std::string nearestName(std::string_view unknown, const std::vector<Setting>& table) {
+  const std::string typed = lowerCase(unknown.substr(kOurPrefix.size()));
+  std::pair<size_t, std::string> nearest{SIZE_MAX, ""};
+  for (const Setting& setting : table) {
+    if (!setting.isOurs()) continue;
+    const std::string real = lowerCase(setting.name.substr(kOurPrefix.size()));
+    const size_t distance = real.find(typed) != real.npos ? 0 : editDistance(typed, real);
+    nearest = std::min(nearest, {distance, setting.name});
+  }
+  return nearest.second;
+}
+
+std::vector<std::string> warnOfUnknownNames(const Environment& environment, const std::vector<Setting>& table) {
+  std::vector<std::string> warnings;
+  for (const std::string& entry : environment) {
+    const std::string name = entry.substr(0, entry.find('='));
+    if (!name.starts_with(kOurPrefix) || trimmed(valueIn(environment, name)).empty()) continue;
+    if (std::any_of(table.begin(), table.end(), [&](const Setting& setting) { return setting.name == name; })) continue;
+    const std::string shown = excerpt(name);
+    warnings.push_back(shown + " is not a setting and is ignored; did you mean " + nearestName(shown, table) + "?");
+  }
+  return warnings;
+}
+
+Origin readOne(const Setting& setting, const Environment& environment, Reading& reading) {
+  const std::string raw = valueIn(environment, setting.name);
+  const std::string text(trimmed(raw));
+  if (text.empty()) return Origin::kDefault;
+  // NCCL takes its own variables as they stand, and the two must not read one differently.
+  if (setting.type.read(setting.isOurs() ? text : raw, reading.settings)) return Origin::kEnvironment;
+
+  const std::string assignment = setting.name + "=" + excerpt(setting.isOurs() ? text : raw);
+  if (setting.isOurs()) {
+    reading.errors.push_back(assignment + " is not allowed; unset it, or use " + setting.type.allowed);
+  } else {
+    reading.ignored.push_back(assignment + " is ignored; unset it, or use " + setting.type.allowed);
+  }
+  return Origin::kRejected;
+}
+
+}  // namespace
+
+Reading readSettings(const Environment& environment) {
+  const std::vector<Setting> table = settingsTable();
+  Reading reading;
+  reading.warnings = warnOfUnknownNames(environment, table);
+
+  std::vector<Origin> origins(table.size());
+  for (size_t row = table.size(); row-- > 0;) origins[row] = readOne(table[row], environment, reading);
+
+  for (size_t row = 0; row < table.size(); ++row) {
+    const std::string value = table[row].type.show(reading.settings);
+    const bool implied = origins[row] == Origin::kDefault && value != table[row].defaultValue();
+    reading.values.push_back({table[row].name, value, implied ? Origin::kImplied : origins[row]});
+  }
+  return reading;
+}
+
+}  // namespace spark

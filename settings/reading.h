@@ -1,0 +1,36 @@
+// Turns an environment into settings, and says what was wrong with it.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "settings/environment.h"
+#include "spark/settings.h"
+
+namespace spark {
+
+struct SettingValue {
+  enum class Origin : uint8_t {
+    kDefault,
+    kEnvironment,
+    kImplied,   // by another variable
+    kRejected,  // the environment's value was bad and is not in force
+  };
+
+  std::string name;
+  std::string value;  // the one in force; empty if none
+  Origin origin = Origin::kDefault;
+};
+
+// Each message is one printable line.
+struct Reading {
+  Settings settings;
+  std::vector<SettingValue> values;   // in the order of the table
+  std::vector<std::string> errors;    // bad NCCL_SPARK_* values: the job must not run
+  std::vector<std::string> warnings;  // unknown NCCL_SPARK_* names
+  std::vector<std::string> ignored;   // bad values of NCCL's own variables
+};
+
+Reading readSettings(const Environment& environment);
+
+}  // namespace spark

@@ -1,0 +1,170 @@
+#include "settings/table.h"
+
+#include "settings/values.h"
+#include "spark/nccl_abi.h"
+#include "spark/text.h"
+
+namespace spark {
+namespace {
+
+template <class Member, class Value>
+bool assignWithin(Member& member, const std::optional<Value>& value, Value least, Value most) {
+  if (!value || *value < least || *value > most) return false;
+  member = static_cast<Member>(*value);
+  return true;
+}
+
+std::string rangeText(int least, int most) { return format("a whole number from %d to %d", least, most); }
+
+SettingType count(int Settings::*member, int least, int most) {
+  return {rangeText(least, most),
+          [=](const std::string& text, Settings& settings) {
+            return assignWithin<int, int64_t>(settings.*member, parseCount(text), least, most);
+          },
+          [=](const Settings& settings) { return std::to_string(settings.*member); }};
+}
+
+SettingType onOrOff(bool Settings::*member) {
+  return {"1, true, on or yes; 0, false, off or no",
+          [=](const std::string& text, Settings& settings) {
+            return assignWithin(settings.*member, parseSwitch(text), false, true);
+          },
+          [=](const Settings& settings) { return settings.*member ? "1" : "0"; }};
+}
+
+template <class Mode>
+SettingType mode(Mode Settings::*member) {
+  return {
+      "auto, always or never",
+      [=](const std::string& text, Settings& settings) {
+        const std::string word = lowerCase(text);
+        const std::optional<bool> on = parseSwitch(text);
+        if (word != "auto" && word != "always" && word != "never" && !on) return false;
+        settings.*member = word == "auto" ? Mode::kAuto : on.value_or(word == "always") ? Mode::kAlways : Mode::kNever;
+        return true;
+      },
+      [=](const Settings& settings) {
+        return settings.*member == Mode::kAuto ? "auto" : settings.*member == Mode::kAlways ? "always" : "never";
+      }};
+}
+
+SettingType duration(Duration Settings::*member, Duration least, Duration most) {
+  return {"a time from " + durationText(least) + " to " + durationText(most) + ", in seconds or with ms, s, m or h",
+          [=](const std::string& text, Settings& settings) {
+            return assignWithin(settings.*member, parseDuration(text), least, most);
+          },
+          [=](const Settings& settings) { return durationText(settings.*member); }};
+}
+
+// The member holds 0 for auto.
+SettingType sizeOrAuto(size_t Settings::*member, int64_t least, int64_t most) {
+  return {"auto, or a size from " + sizeText(least) + " to " + sizeText(most) + ", in bytes or with K, M or G",
+          [=](const std::string& text, Settings& settings) {
+            const std::optional<int64_t> bytes = lowerCase(text) == "auto" ? 0 : parseSize(text);
+            return assignWithin(settings.*member, bytes, bytes == 0 ? 0 : least, most);
+          },
+          [=](const Settings& settings) { return settings.*member ? sizeText(settings.*member) : "auto"; }};
+}
+
+SettingType portList(PortList Settings::*member) {
+  return {"a list such as a+b,c+d: one or two RDMA devices a port, none named twice",
+          [=](const std::string& text, Settings& settings) {
+            const std::optional<PortList> ports = parsePorts(text);
+            if (ports) settings.*member = *ports;
+            return ports.has_value();
+          },
+          [=](const Settings& settings) { return portsText(settings.*member); }};
+}
+
+SettingType ncclText(std::string Settings::*member) {
+  return {"as in NCCL",
+          [=](const std::string& text, Settings& settings) {
+            settings.*member = text;
+            return true;
+          },
+          [=](const Settings& settings) { return settings.*member; }};
+}
+
+SettingType ncclNumber(int Settings::*member, int most) {
+  return {rangeText(0, most),
+          [=](const std::string& text, Settings& settings) {
+            return assignWithin<int, int64_t>(settings.*member, parseNcclInteger(text), 0, most);
+          },
+          [=](const Settings& settings) { return std::to_string(settings.*member); }};
+}
+
+SettingType ncclOptionalNumber(std::optional<int> Settings::*member, int most) {
+  return {rangeText(0, most) + ", or -1 for none",
+          [=](const std::string& text, Settings& settings) {
+            int value = 0;
+            if (!assignWithin<int, int64_t>(value, parseNcclInteger(text), -1, most)) return false;
+            if (value >= 0) settings.*member = value;
+            return true;
+          },
+          [=](const Settings& settings) { return settings.*member ? std::to_string(*(settings.*member)) : ""; }};
+}
+
+SettingType ncclSwitch(bool Settings::*member) {
+  return {"0 or 1",
+          [=](const std::string& text, Settings& settings) {
+            const std::optional<int64_t> value = parseNcclInteger(text);
+            if (value) settings.*member = *value != 0;
+            return value.has_value();
+          },
+          [=](const Settings& settings) { return settings.*member ? "1" : "0"; }};
+}
+
+SettingType ncclRelaxedOrdering() {
+  return {"0, 1 or 2",
+          [](const std::string& text, Settings& settings) {
+            int value = 0;
+            if (!assignWithin<int, int64_t>(value, parseNcclInteger(text), 0, 2)) return false;
+            if (value == 0) settings.relaxedOrdering = RelaxedOrdering::kNever;
+            return true;
+          },
+          [](const Settings& settings) { return settings.relaxedOrdering == RelaxedOrdering::kNever ? "0" : "2"; }};
+}
+
+}  // namespace
+
+std::vector<Setting> settingsTable() {
+  return {
+      {"NCCL_SPARK_PORTS", portList(&Settings::ports),
+       "Which devices are the halves of one port. Devices left out are grouped by what the hardware reports."},
+      {"NCCL_SPARK_QPS_PER_HALF", count(&Settings::qpsPerHalf, 1, kMaxQpsPerHalf),
+       "Queue pairs that a connection opens on each half."},
+      {"NCCL_SPARK_RELAXED_ORDERING", mode(&Settings::relaxedOrdering),
+       "PCIe ordering of payload. auto: relaxed, and the tuner leaves LL128 out. always: relaxed, and LL128 is left to "
+       "NCCL. never: strict."},
+      {"NCCL_SPARK_CHANNELS", count(&Settings::channels, 0, nccl::kMaxChannels),
+       "The cap on NCCL's channels. 0 leaves NCCL alone. NCCL_MAX_NCHANNELS replaces it."},
+      {"NCCL_SPARK_TUNER", onOrOff(&Settings::tuner),
+       "Whether the tuner chooses algorithms, protocols and channel counts."},
+      {"NCCL_SPARK_TCP_FALLBACK", mode(&Settings::tcpFallback),
+       "Whether two hosts with no RDMA path may use TCP. auto: if each has two ports up, under NCCL_IB_DISABLE=1, and "
+       "for recovery."},
+      {"NCCL_SPARK_RECOVERY_TIMEOUT", duration(&Settings::recoveryTimeout, 0s, 24h),
+       "How long a connection with no path left waits for one before NCCL is given an error."},
+      {"NCCL_SPARK_STRIPE_THRESHOLD", sizeOrAuto(&Settings::stripeThreshold, 256, 1 << 30),
+       "The message size at which striping over both halves begins. auto derives it from the link speed."},
+
+      {"NCCL_IB_HCA", ncclText(&Settings::ibHca),
+       "The RDMA devices to use. A list that leaves no way to a peer is overruled."},
+      {"NCCL_IB_GID_INDEX", ncclOptionalNumber(&Settings::gidIndex, 65535),
+       "The GID to try first. It is overruled if it does not reach the peer."},
+      {"NCCL_IB_TC", ncclOptionalNumber(&Settings::trafficClass, 255),
+       "Traffic class. It replaces the communicator's."},
+      {"NCCL_IB_SL", ncclOptionalNumber(&Settings::serviceLevel, 15), "Service level."},
+      {"NCCL_IB_PKEY", ncclNumber(&Settings::pkeyIndex, 65535), "Index of the partition key."},
+      {"NCCL_IB_TIMEOUT", ncclNumber(&Settings::ackTimeout, 31),
+       "The NIC waits 4.096 microseconds times two to this power for an acknowledgement."},
+      {"NCCL_IB_RETRY_CNT", ncclNumber(&Settings::retryCount, 7), "How often the NIC repeats an unanswered packet."},
+      {"NCCL_IB_PCI_RELAXED_ORDERING", ncclRelaxedOrdering(),
+       "0 means NCCL_SPARK_RELAXED_ORDERING=never, unless that is set."},
+      {"NCCL_IB_DISABLE", ncclSwitch(&Settings::ibDisable), "1 uses TCP instead of RDMA."},
+      {"NCCL_SOCKET_IFNAME", ncclText(&Settings::socketInterfaces), "The interfaces for control links."},
+      {"NCCL_HOSTID", ncclText(&Settings::hostId), "Processes whose values differ count as different hosts."},
+  };
+}
+
+}  // namespace spark
