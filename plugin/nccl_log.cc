@@ -1,0 +1,119 @@
+#include "plugin/nccl_log.h"
+
+#include <pthread.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <climits>
+#include <csignal>
+#include <ctime>
+
+#include "settings/values.h"
+#include "spark/text.h"
+
+namespace spark {
+namespace {
+
+constexpr size_t kMostLinesRemembered = 1024;
+
+// While one lives, a write to a closed pipe by this thread fails instead of ending the host process.
+class SigpipeGuard {
+ public:
+  SigpipeGuard() {
+    sigemptyset(&sigpipe_);
+    sigaddset(&sigpipe_, SIGPIPE);
+    pthread_sigmask(SIG_BLOCK, &sigpipe_, &previousMask_);
+    wasPending_ = isPending();
+  }
+  SigpipeGuard(const SigpipeGuard&) = delete;
+  SigpipeGuard& operator=(const SigpipeGuard&) = delete;
+
+  ~SigpipeGuard() {
+    const timespec noWait{};
+    if (!wasPending_ && isPending()) sigtimedwait(&sigpipe_, nullptr, &noWait);
+    pthread_sigmask(SIG_SETMASK, &previousMask_, nullptr);
+  }
+
+ private:
+  static bool isPending() {
+    sigset_t pending;
+    return sigpending(&pending) == 0 && sigismember(&pending, SIGPIPE) == 1;
+  }
+
+  sigset_t sigpipe_{};
+  sigset_t previousMask_{};
+  bool wasPending_ = false;
+};
+
+// In UTC, so that the lines of several hosts can be put in order.
+std::string timeText() {
+  timespec now{};
+  clock_gettime(CLOCK_REALTIME, &now);
+  tm parts{};
+  gmtime_r(&now.tv_sec, &parts);
+  return format("%04d-%02d-%02dT%02d:%02d:%02d.%03ldZ", parts.tm_year + 1900, parts.tm_mon + 1, parts.tm_mday,
+                parts.tm_hour, parts.tm_min, parts.tm_sec, now.tv_nsec / 1'000'000);
+}
+
+std::string hostName() {
+  std::array<char, HOST_NAME_MAX + 1> name{};
+  gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
+
+// Ranks often share a pipe, and only one write of at most PIPE_BUF bytes is sure to stay in one piece.
+void writeToStderr(const std::string& text) {
+  const std::string line =
+      printable("spark-net " + timeText() + " " + hostName() + ": " + text).substr(0, PIPE_BUF - 1) + '\n';
+  const SigpipeGuard guard;
+  while (write(STDERR_FILENO, line.data(), line.size()) < 0 && errno == EINTR) {
+  }
+}
+
+bool showsWarnings(const std::string& debugLevel) {
+  const std::string level = lowerCase(debugLevel);
+  return level == "warn" || level == "info" || level == "abort" || level == "trace";
+}
+
+}  // namespace
+
+NcclLog::NcclLog(const Environment& environment)
+    : ncclShowsWarnings_(showsWarnings(valueIn(environment, "NCCL_DEBUG"))),
+      ncclLogFile_(valueIn(environment, "NCCL_DEBUG_FILE")) {}
+
+void NcclLog::info(const std::string& line) { tellNccl(nccl::LogLevel::kInfo, line); }
+
+void NcclLog::alert(const std::string& line) {
+  writeToStderr(line);
+  // Even with its log off, NCCL keeps the last warning for ncclGetLastError, which PyTorch shows.
+  if (!warningsReachStderr()) tellNccl(nccl::LogLevel::kWarn, line);
+}
+
+void NcclLog::alertOnce(const std::string& line) {
+  {
+    const std::lock_guard lock(mutex_);
+    if (said_.size() == kMostLinesRemembered) said_.clear();
+    if (!said_.insert(std::hash<std::string>{}(line)).second) return;
+  }
+  alert(line);
+}
+
+bool NcclLog::warningsReachStderr() const {
+  if (!ncclShowsWarnings_) return false;
+  struct stat ours {
+  }, theirs{};
+  const int status = ncclLogFile_.empty() ? fstat(STDOUT_FILENO, &theirs) : stat(ncclLogFile_.c_str(), &theirs);
+  return status == 0 && fstat(STDERR_FILENO, &ours) == 0 && ours.st_dev == theirs.st_dev &&
+         ours.st_ino == theirs.st_ino;
+}
+
+void NcclLog::tellNccl(nccl::LogLevel level, const std::string& line) const {
+  const nccl::Logger logger = logger_;
+  if (!logger) return;
+  const SigpipeGuard guard;
+  logger(level, nccl::kLogInit | nccl::kLogNet, "spark-net", 0, "NET/spark: %s", printable(line).c_str());
+}
+
+}  // namespace spark

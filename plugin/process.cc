@@ -1,0 +1,143 @@
+#include "plugin/process.h"
+
+#include <pthread.h>
+
+#include <mutex>
+
+#include "plugin/keep_alive.h"
+#include "plugin/nccl_release.h"
+#include "settings/values.h"
+#include "spark/failure.h"
+#include "spark/text.h"
+
+namespace spark {
+namespace {
+
+constinit std::mutex startMutex;  // held while a Process or its Network is made, and across fork
+constinit std::atomic<Process*> current = nullptr;
+constinit Process* parents = nullptr;
+
+std::string otherNetworkIn(const Environment& environment) {
+  const std::string name = valueIn(environment, "NCCL_NET");
+  return lowerCase(name) == kPluginName ? "" : name;
+}
+
+Settings actingSettings(Settings settings, bool bypassed) {
+  if (bypassed) {
+    settings.channels = 0;
+    settings.tuner = false;
+  }
+  return settings;
+}
+
+}  // namespace
+
+Process::Network::Network(const Settings& settings, Agreement agreement, Log& log)
+    : transport(settings, agreement, log), devices(mergedDevices(transport.snapshot(), settings)) {}
+
+Process::Process()
+    : environment_(currentEnvironment()),
+      reading_(readSettings(environment_)),
+      otherNetwork_(otherNetworkIn(environment_)),
+      channels_(planChannels(environment_, actingSettings(reading_.settings, bypassed()).channels)),
+      tuning_(tuningPolicy(environment_, actingSettings(reading_.settings, bypassed()))),
+      log_(environment_),
+      inherited_(parents) {
+  if (inherited_) log_.setLogger(inherited_->log_.currentLogger());
+}
+
+Process& Process::get() {
+  if (Process* process = current) return *process;
+  const std::lock_guard lock(startMutex);
+  if (!current) current = new Process;
+  return *current;
+}
+
+Process::Network& Process::network() {
+  if (!network_) startNetwork();
+  return *network_;
+}
+
+void Process::startNetwork() {
+  const Agreement agreement{channels_.effectiveCap, tuningHash(kTunerTable, tuning_)};
+  {
+    const std::lock_guard lock(startMutex);
+    if (network_) return;
+    if (channels_.capValue != valueIn(environment_, kCapVariable)) publishVariable(kCapVariable, channels_.capValue);
+    network_ = new Network(reading_.settings, agreement, log_);
+  }
+  // Handlers registered last run first. So ours stop the transport before those of any library that it calls.
+  [[maybe_unused]] static const int registered = pthread_atfork(beforeFork, afterForkInParent, afterForkInChild);
+
+  if (bypassed()) return;
+  log_.info(format("spark-net %s, channel cap %s, tuner %s (hash %08x)", SPARK_VERSION,
+                   agreement.channelCap ? std::to_string(agreement.channelCap).c_str() : "none",
+                   tuning_.enabled ? "on" : "off", agreement.tunerHash));
+  for (const MergedDevice& device : network().devices) log_.info(device.description);
+  for (const std::string& error : reading_.errors) log_.alertOnce(error);
+  for (const std::string& warning : reading_.warnings) log_.alertOnce(warning);
+}
+
+// Not a reason to fail init, after which NCCL would move this rank alone to another transport without a word.
+void Process::requireGoodSettings() const {
+  if (!reading_.errors.empty()) throw Failure(Failure::Kind::kUsage, reading_.errors.front());
+}
+
+void Process::survivePluginUnload() {
+  if (bypassed() || survivalTried_.exchange(true)) return;
+  try {
+    answerToDefaultName();
+  } catch (const Failure& failure) {
+    const std::lock_guard lock(startMutex);
+    survivalFailure_ = failure.what();
+  }
+}
+
+void Process::noteCommunicator(size_t nodes) {
+  tunerLoaded_ = true;
+  if (nodes > 1) giveAdvice();
+}
+
+void Process::noteConnection() {
+  if (!tunerLoaded_) giveAdvice();
+}
+
+void Process::giveAdvice() {
+  if (advised_.exchange(true)) return;
+  if (bypassed()) {
+    log_.alert("NCCL_NET=" + otherNetwork_ +
+               " bypasses the plugin, so neither its network, its channel cap nor its tuner acts; unset NCCL_NET, or "
+               "set it to spark");
+    return;
+  }
+  for (const std::string& line : reading_.ignored) log_.alert(line);
+  if (channels_.advice) log_.alert(*channels_.advice);
+  if (const std::optional<NcclRelease> release = findNcclRelease(reinterpret_cast<const void*>(log_.currentLogger())))
+    if (const std::optional<std::string> fault = knownFault(*release)) log_.alert(*fault);
+
+  const std::lock_guard lock(startMutex);
+  if (!survivalFailure_.empty()) log_.alert(survivalFailure_);
+}
+
+Transport* Process::startedTransport() {
+  Network* network = current ? current.load()->network_.load() : nullptr;
+  return network ? &network->transport : nullptr;
+}
+
+void Process::beforeFork() {
+  startMutex.lock();
+  if (Transport* transport = startedTransport()) transport->beforeFork();
+}
+
+void Process::afterForkInParent() {
+  if (Transport* transport = startedTransport()) transport->afterForkInParent();
+  startMutex.unlock();
+}
+
+void Process::afterForkInChild() {
+  if (Transport* transport = startedTransport()) transport->afterForkInChild();
+  if (current) parents = current.exchange(nullptr);
+  startMutex.unlock();
+}
+
+}  // namespace spark

@@ -1,0 +1,71 @@
+// All the state that the plugin keeps for a process. It is never destroyed: NCCL's threads outlive exit handlers.
+#pragma once
+
+#include <atomic>
+#include <string>
+#include <vector>
+
+#include "plugin/channels.h"
+#include "plugin/nccl_log.h"
+#include "plugin/tuning.h"
+#include "settings/reading.h"
+#include "topology/ports.h"
+#include "transport/transport.h"
+
+namespace spark {
+
+inline constexpr const char* kPluginName = "spark";
+
+class Process {
+ public:
+  struct Network {
+    Network(const Settings& settings, Agreement agreement, Log& log);
+
+    Transport transport;
+    const std::vector<MergedDevice> devices;  // fixed, since NCCL keeps their numbers and names
+  };
+
+  // Reads the environment on first use. A forked child starts afresh.
+  static Process& get();
+
+  NcclLog& log() { return log_; }
+  const TuningPolicy& tuning() const { return tuning_; }
+
+  // Started on first use, which caps the channels. A process that only loads the tuner never starts it.
+  Network& network();
+  void requireGoodSettings() const;
+  void survivePluginUnload();
+
+  // Advice is of use only to a job that spans hosts. The tuner is told whether it does; where NCCL has not loaded ours,
+  // a connection is the best sign.
+  void noteCommunicator(size_t nodes);
+  void noteConnection();
+
+ private:
+  Process();
+
+  bool bypassed() const { return !otherNetwork_.empty(); }
+  void startNetwork();
+  void giveAdvice();
+
+  static Transport* startedTransport();
+  static void beforeFork();
+  static void afterForkInParent();
+  static void afterForkInChild();
+
+  const Environment environment_;
+  const Reading reading_;
+  const std::string otherNetwork_;  // the one that NCCL_NET names, unless it is ours
+  const ChannelPlan channels_;
+  const TuningPolicy tuning_;
+  NcclLog log_;
+
+  std::atomic<Network*> network_ = nullptr;
+  std::atomic<bool> tunerLoaded_ = false;
+  std::atomic<bool> advised_ = false;
+  std::atomic<bool> survivalTried_ = false;
+  std::string survivalFailure_;
+  Process* const inherited_;  // the parent's, which NCCL may still point into
+};
+
+}  // namespace spark

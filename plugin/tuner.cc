@@ -1,0 +1,56 @@
+// The exported tuner tables. NCCL looks for them in its network plugin when it has no separate tuner.
+
+#include "plugin/barrier.h"
+#include "plugin/process.h"
+
+namespace spark {
+namespace {
+
+using nccl::Result;
+
+// One for each communicator.
+struct Context {
+  const TuningPolicy& policy;
+  size_t nodes;
+};
+
+Result initV4(size_t /*ranks*/, size_t nodes, nccl::Logger logger, void** context) {
+  *context = nullptr;
+  return guarded([&] {
+    Process& process = Process::get();
+    process.log().setLogger(logger);
+    process.noteCommunicator(nodes);
+    *context = new Context{process.tuning(), nodes};
+  });
+}
+
+Result initV5(void** context, uint64_t /*commId*/, size_t ranks, size_t nodes, nccl::Logger logger,
+              nccl::NvlinkDomains*, nccl::TunerConstants*) {
+  return initV4(ranks, nodes, logger, context);
+}
+
+Result getCollInfo(void* context, nccl::Collective collective, size_t bytes, int /*operations*/, float** costs,
+                   int algorithms, int protocols, int /*registered*/, int* channels) {
+  const Context& communicator = *static_cast<Context*>(context);
+  const auto columns = static_cast<size_t>(protocols);
+  const CostTable table{{reinterpret_cast<float*>(costs), static_cast<size_t>(algorithms) * columns}, columns};
+  if (const int chosen = tune(kTunerTable, communicator.policy, {communicator.nodes, collective, bytes}, table))
+    *channels = chosen;
+  return Result::kSuccess;
+}
+
+Result finalize(void* context) {
+  delete static_cast<Context*>(context);
+  return Result::kSuccess;
+}
+
+}  // namespace
+
+extern "C" {
+[[gnu::visibility("default")]] constinit nccl::TunerV4 ncclTunerPlugin_v4{kPluginName, initV4, getCollInfo, finalize};
+[[gnu::visibility("default")]] constinit nccl::TunerV5 ncclTunerPlugin_v5{kPluginName, initV5, getCollInfo, finalize};
+[[gnu::visibility("default")]] constinit nccl::TunerV6 ncclTunerPlugin_v6{kPluginName, initV5, getCollInfo, finalize,
+                                                                          nullptr};
+}
+
+}  // namespace spark

@@ -1,0 +1,105 @@
+#include "plugin/tuning.h"
+
+#include <optional>
+
+#include "settings/values.h"
+#include "spark/text.h"
+
+namespace spark {
+namespace {
+
+// Goes into the hash. Raise it with any change to this file that alters an answer.
+constexpr int kRulesRevision = 1;
+
+struct Choice {
+  int algorithm;
+  int protocol;
+};
+
+Choice choiceAt(CostTable table, size_t index) {
+  return {static_cast<int>(index / table.protocols), static_cast<int>(index % table.protocols)};
+}
+
+template <class Predicate>
+std::optional<Choice> cheapest(CostTable table, Predicate wanted) {
+  std::optional<size_t> best;
+  for (size_t index = 0; index < table.costs.size(); ++index) {
+    const float cost = table.costs[index];
+    if (cost >= 0 && wanted(choiceAt(table, index)) && (!best || cost < table.costs[*best])) best = index;
+  }
+  if (!best) return std::nullopt;
+  return choiceAt(table, *best);
+}
+
+// Does nothing if that would leave the collective with no way to run.
+template <class Predicate>
+void keepOnly(CostTable table, Predicate wanted) {
+  if (!cheapest(table, wanted)) return;
+  for (size_t index = 0; index < table.costs.size(); ++index)
+    if (!wanted(choiceAt(table, index))) table.costs[index] = nccl::kExcluded;
+}
+
+const AllReduceRule* findRule(const TunerTable& table, const TuningQuestion& question) {
+  if (question.collective != nccl::Collective::kAllReduce) return nullptr;
+  for (const AllReduceRule& rule : table.allReduce)
+    if (question.bytes <= rule.upToBytes) return &rule;
+  return nullptr;
+}
+
+// A separate tuner plugin, or "none", takes the place of ours.
+bool tunerIsReplaced(const Environment& environment) {
+  const std::string plugin = valueIn(environment, "NCCL_TUNER_PLUGIN");
+  return !plugin.empty() && plugin.find("libnccl-net-spark") == plugin.npos && plugin != "spark";
+}
+
+// Not std::hash: builds from different compilers must agree.
+uint32_t fnv1a(const std::string& text) {
+  uint32_t hash = 2166136261;
+  for (const char letter : text) hash = (hash ^ static_cast<uint8_t>(letter)) * 16777619;
+  return hash;
+}
+
+}  // namespace
+
+TuningPolicy tuningPolicy(const Environment& environment, const Settings& settings) {
+  TuningPolicy policy;
+  policy.enabled = settings.tuner && !tunerIsReplaced(environment);
+  policy.userAlgorithms = lowerCase(valueIn(environment, "NCCL_ALGO"));
+  policy.userProtocols = lowerCase(valueIn(environment, "NCCL_PROTO"));
+  policy.leaveOutLl128 =
+      policy.enabled && policy.userProtocols.empty() && settings.relaxedOrdering == RelaxedOrdering::kAuto;
+  return policy;
+}
+
+uint32_t tuningHash(const TunerTable& table, const TuningPolicy& policy) {
+  std::string inputs = policy.userAlgorithms + '\n' + policy.userProtocols + '\n';
+  if (policy.enabled) {
+    inputs += format("%d %d %zu", kRulesRevision, policy.leaveOutLl128, table.ringUpToNodes);
+    for (const AllReduceRule& rule : table.allReduce)
+      inputs += format(" %zu %d %d", rule.upToBytes, rule.protocol, rule.channels);
+  }
+  return fnv1a(inputs);
+}
+
+int tune(const TunerTable& table, const TuningPolicy& policy, const TuningQuestion& question, CostTable costs) {
+  if (!policy.enabled || question.nodes <= 1) return 0;
+
+  // Safety first, so that no preference can leave LL128 as the only choice.
+  if (policy.leaveOutLl128) keepOnly(costs, [](Choice choice) { return choice.protocol != nccl::kLl128; });
+  if (policy.userAlgorithms.empty() && question.nodes <= table.ringUpToNodes)
+    keepOnly(costs, [](Choice choice) { return choice.algorithm == nccl::kRing; });
+
+  const AllReduceRule* rule = findRule(table, question);
+  if (!rule) return 0;
+  const auto followsRule = [rule](Choice choice) { return choice.protocol == rule->protocol; };
+  if (policy.userProtocols.empty() && cheapest(costs, followsRule))
+    keepOnly(costs, [&](Choice choice) { return followsRule(choice) || choice.protocol == nccl::kLl128; });
+
+  // The count suits the rule's protocol alone. NCCL lowers it to what the communicator has, but only for Ring and Tree.
+  const std::optional<Choice> winner = cheapest(costs, [](Choice) { return true; });
+  const bool applies =
+      winner && followsRule(*winner) && (winner->algorithm == nccl::kRing || winner->algorithm == nccl::kTree);
+  return applies ? rule->channels : 0;
+}
+
+}  // namespace spark

@@ -1,0 +1,42 @@
+// The tuner's decisions. Ranks that decide differently hang, so these depend on nothing that is local to a host.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+
+#include "plugin/tuner_table.h"
+#include "settings/environment.h"
+#include "spark/nccl_abi.h"
+#include "spark/settings.h"
+
+namespace spark {
+
+struct TuningPolicy {
+  bool enabled = false;
+  bool leaveOutLl128 = false;
+  std::string userAlgorithms;  // NCCL_ALGO; if set, algorithms are not ours to choose
+  std::string userProtocols;   // NCCL_PROTO, likewise
+};
+
+TuningPolicy tuningPolicy(const Environment& environment, const Settings& settings);
+
+// Equal on two ranks only if they answer alike.
+uint32_t tuningHash(const TunerTable& table, const TuningPolicy& policy);
+
+struct TuningQuestion {
+  size_t nodes;
+  nccl::Collective collective;
+  size_t bytes;
+};
+
+// NCCL's estimate for each algorithm and protocol. It runs the cheapest that is not excluded.
+struct CostTable {
+  std::span<float> costs;
+  size_t protocols;
+};
+
+// Excludes entries, though never the last. Returns the channels to use, or 0 to leave them to NCCL.
+int tune(const TunerTable& table, const TuningPolicy& policy, const TuningQuestion& question, CostTable costs);
+
+}  // namespace spark

@@ -1,0 +1,72 @@
+#include "plugin/channels.h"
+
+#include <gtest/gtest.h>
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "spark/text.h"
+
+namespace spark {
+namespace {
+
+TEST(Channels, OnlyTheUsersMaximumReplacesTheCap) {
+  struct Case {
+    Environment environment;
+    int wanted;
+    std::string published;
+    int effective;
+  };
+  for (const Case& each : std::vector<Case>{
+           {{}, 8, "+8", 8},
+           {{}, 0, "", 0},
+           {{"NCCL_MAX_NCHANNELS="}, 8, "+8", 8},
+           {{"NCCL_MAX_NCHANNELS=-2"}, 8, "+8", 8},
+           {{"NCCL_MAX_CTAS=16", "NCCL_MIN_NCHANNELS=4"}, 8, "+8", 8},
+           {{"NCCL_MAX_NCHANNELS=16"}, 8, "16", 16},
+           {{"NCCL_MAX_NCHANNELS=16"}, 0, "16", 16},
+           {{"NCCL_MAX_NCHANNELS=many"}, 8, "many", 1},
+           {{"NCCL_MAX_NCHANNELS=100"}, 8, "100", 0},
+           {{"NCCL_MAX_NRINGS=4"}, 8, "", 4},
+           {{"NCCL_MAX_NRINGS=4", "NCCL_MAX_NCHANNELS=2"}, 8, "2", 2},
+           // A parent process left its cap behind.
+           {{"NCCL_MAX_NCHANNELS=+8"}, 4, "+4", 4},
+           {{"NCCL_MAX_NCHANNELS=+8"}, 0, "", 0},
+           {{"NCCL_MAX_NCHANNELS=+8", "NCCL_MAX_NRINGS=12"}, 8, "", 12},
+       }) {
+    SCOPED_TRACE(join(each.environment, " ") + " wanting " + std::to_string(each.wanted));
+    const ChannelPlan plan = planChannels(each.environment, each.wanted);
+    EXPECT_EQ(plan.capValue, each.published);
+    EXPECT_EQ(plan.effectiveCap, each.effective);
+    EXPECT_EQ(plan.advice, std::nullopt);
+  }
+}
+
+TEST(Channels, MinimumAboveTheCapWinsAndItsCostIsGiven) {
+  for (const std::string name : {"NCCL_MIN_NCHANNELS", "NCCL_MIN_NRINGS"}) {
+    const ChannelPlan plan = planChannels({name + "=32"}, 8);
+    EXPECT_EQ(plan.capValue, "+8");
+    EXPECT_EQ(plan.effectiveCap, 32);
+    EXPECT_EQ(plan.advice, name + "=32 overrules the cap of 8 channels: each communicator pins at least 588 MiB " +
+                               "instead of 147, and collectives make more sends; delete " + name);
+  }
+  EXPECT_EQ(planChannels({"NCCL_MIN_NCHANNELS=32"}, 0).advice, std::nullopt);
+}
+
+TEST(Channels, PublishingLeavesTheOldEnvironmentAsItWas) {
+  setenv("SPARK_TEST_VARIABLE", "old", 1);
+  char** const oldEntries = environ;
+  const Environment before = currentEnvironment();
+
+  publishVariable("SPARK_TEST_VARIABLE", "new");
+  EXPECT_STREQ(std::getenv("SPARK_TEST_VARIABLE"), "new");
+  EXPECT_EQ(currentEnvironment().size(), before.size());
+  publishVariable("SPARK_TEST_VARIABLE", "");
+  EXPECT_EQ(std::getenv("SPARK_TEST_VARIABLE"), nullptr);
+  EXPECT_EQ(currentEnvironment().size(), before.size() - 1);
+
+  EXPECT_EQ(Environment(oldEntries, oldEntries + before.size()), before);
+}
+
+}  // namespace
+}  // namespace spark

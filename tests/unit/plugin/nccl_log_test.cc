@@ -1,0 +1,74 @@
+#include "plugin/nccl_log.h"
+
+#include <gtest/gtest.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <climits>
+#include <csignal>
+
+namespace spark {
+namespace {
+
+using testing::internal::CaptureStderr;
+using testing::internal::GetCapturedStderr;
+
+std::vector<nccl::LogLevel> levelsHeard;
+
+void logger(nccl::LogLevel level, unsigned long, const char*, int, const char*, ...) { levelsHeard.push_back(level); }
+
+std::string stderrOfAlert(const std::string& line) {
+  CaptureStderr();
+  NcclLog({}).alert(line);
+  return GetCapturedStderr();
+}
+
+TEST(NcclLog, AlertIsOnePrintableLineWithTimeAndHost) {
+  std::array<char, HOST_NAME_MAX + 1> host{};
+  gethostname(host.data(), HOST_NAME_MAX);
+  const std::string line = stderrOfAlert("two\nlines \x1b[2J %s");
+  EXPECT_TRUE(line.starts_with("spark-net 2")) << line;
+  EXPECT_TRUE(line.ends_with("Z " + std::string(host.data()) + ": two?lines ?[2J %s\n")) << line;
+
+  const std::string longLine = stderrOfAlert(std::string(10000, 'x'));
+  EXPECT_EQ(longLine.size(), size_t{PIPE_BUF});
+  EXPECT_EQ(longLine.back(), '\n');
+}
+
+TEST(NcclLog, EachFailureIsSaidOnceAndInfoStaysOffStderr) {
+  NcclLog log({});
+  CaptureStderr();
+  for (const char* line : {"first", "second", "first"}) log.alertOnce(line);
+  log.info("third");
+  const std::string said = GetCapturedStderr();
+  EXPECT_EQ(std::count(said.begin(), said.end(), '\n'), 2) << said;
+}
+
+TEST(NcclLog, NcclHearsAnAlertUnlessItWouldRepeatItOnStderr) {
+  const auto warningsFor = [](const Environment& environment) {
+    NcclLog log(environment);
+    log.setLogger(logger);
+    levelsHeard.clear();
+    CaptureStderr();
+    log.alert("trouble");
+    EXPECT_NE(GetCapturedStderr(), "");
+    return std::count(levelsHeard.begin(), levelsHeard.end(), nccl::LogLevel::kWarn);
+  };
+  EXPECT_EQ(warningsFor({"NCCL_DEBUG_FILE=/dev/stderr"}), 1);
+  EXPECT_EQ(warningsFor({"NCCL_DEBUG=WARN"}), 1);
+  EXPECT_EQ(warningsFor({"NCCL_DEBUG=WARN", "NCCL_DEBUG_FILE=/dev/stderr"}), 0);
+}
+
+TEST(NcclLog, ClosedStderrRaisesNoSigpipe) {
+  const auto alertIntoClosedPipe = [] {
+    std::array<int, 2> ends{};
+    if (pipe(ends.data()) != 0 || dup2(ends[1], STDERR_FILENO) < 0 || close(ends[0]) != 0) _exit(1);
+    std::signal(SIGPIPE, SIG_DFL);
+    NcclLog({}).alert("nobody listens");
+    _exit(0);
+  };
+  EXPECT_EXIT(alertIntoClosedPipe(), testing::ExitedWithCode(0), "");
+}
+
+}  // namespace
+}  // namespace spark

@@ -1,0 +1,115 @@
+#include "plugin/tuning.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <random>
+#include <set>
+
+#include "settings/reading.h"
+#include "spark/text.h"
+
+namespace spark {
+namespace {
+
+using nccl::Collective;
+using Costs = std::array<float, size_t{nccl::kAlgorithms} * nccl::kProtocols>;
+
+constexpr size_t kKiB = 1024;
+
+TuningPolicy policyFor(const Environment& environment) {
+  return tuningPolicy(environment, readSettings(environment).settings);
+}
+
+// Tree is cheaper than Ring, and LL128 is the cheapest protocol: what the tuner most wants to change.
+Costs ncclCosts() {
+  Costs costs;
+  costs.fill(nccl::kExcluded);
+  std::copy_n(std::array<float, 6>{20, 10, 30, 50, 40, 60}.begin(), 6, costs.begin());
+  return costs;
+}
+
+// What NCCL would then run, such as "ring/LL x2".
+std::string choice(const Environment& environment, size_t nodes, size_t bytes,
+                   Collective collective = Collective::kAllReduce, Costs costs = ncclCosts()) {
+  const int channels = tune(kTunerTable, policyFor(environment), {nodes, collective, bytes}, {costs, nccl::kProtocols});
+  std::replace(costs.begin(), costs.end(), nccl::kExcluded, 1e9F);
+  const auto best = static_cast<size_t>(std::min_element(costs.begin(), costs.end()) - costs.begin());
+  return std::string(std::array{"tree/", "ring/", "collnet/"}.at(best / nccl::kProtocols)) +
+         std::array{"LL", "LL128", "Simple"}[best % nccl::kProtocols] + (channels ? format(" x%d", channels) : "");
+}
+
+TEST(Tuning, AllReducesUpTo2MiBGetAProtocolAndFewChannels) {
+  EXPECT_EQ(choice({}, 2, 4), "ring/LL x1");
+  EXPECT_EQ(choice({}, 4, 40 * kKiB), "ring/LL x2");
+  EXPECT_EQ(choice({}, 4, 368 * kKiB), "ring/Simple x2");
+  EXPECT_EQ(choice({}, 4, 2048 * kKiB), "ring/Simple x4");
+  EXPECT_EQ(choice({}, 4, 2048 * kKiB + 1), "ring/LL");
+  EXPECT_EQ(choice({}, 4, 368 * kKiB, Collective::kAllGather), "ring/LL");
+}
+
+TEST(Tuning, RingIsPreferredOnlyUpToFourNodes) { EXPECT_EQ(choice({}, 5, 4), "tree/LL x1"); }
+
+TEST(Tuning, Ll128IsLeftOutOnlyWhenOrderingIsAuto) {
+  for (const std::string mode : {"always", "never"}) {
+    EXPECT_EQ(choice({"NCCL_SPARK_RELAXED_ORDERING=" + mode}, 2, 368 * kKiB), "ring/LL128");
+    EXPECT_EQ(choice({"NCCL_SPARK_RELAXED_ORDERING=" + mode}, 8, 4096 * kKiB), "tree/LL128");
+  }
+}
+
+TEST(Tuning, TheUsersAlgorithmsAndProtocolsWin) {
+  EXPECT_EQ(choice({"NCCL_ALGO=Tree,Ring"}, 2, 368 * kKiB), "tree/Simple x2");
+  EXPECT_EQ(choice({"NCCL_PROTO=LL128,Simple"}, 2, 368 * kKiB), "ring/LL128");
+}
+
+TEST(Tuning, ChannelsAreNotSetWhereNcclWouldNotBoundThem) {
+  Costs costs = ncclCosts();
+  costs[2 * nccl::kProtocols + nccl::kSimple] = 1;
+  EXPECT_EQ(choice({}, 8, 368 * kKiB, Collective::kAllReduce, costs), "collnet/Simple");
+}
+
+TEST(Tuning, NeverLeavesACollectiveWithoutAnAlgorithmNorActsWhenItShouldNot) {
+  const TuningPolicy on = policyFor({}), off = policyFor({"NCCL_SPARK_TUNER=0"});
+  const auto usable = [](float cost) { return cost >= 0; };
+  std::mt19937 random(1);
+  for (int round = 0; round < 5000; ++round) {
+    Costs before;
+    for (float& cost : before) cost = random() % 6 == 0 ? static_cast<float>(random() % 100) : nccl::kExcluded;
+    TuningQuestion question{2 + random() % 7, static_cast<Collective>(random() % 5), size_t{1} << random() % 24};
+
+    Costs after = before;
+    tune(kTunerTable, on, question, {after, nccl::kProtocols});
+    ASSERT_EQ(std::any_of(after.begin(), after.end(), usable), std::any_of(before.begin(), before.end(), usable));
+    for (size_t at = 0; at < after.size(); ++at) ASSERT_TRUE(after[at] == before[at] || after[at] == nccl::kExcluded);
+
+    after = before;
+    ASSERT_EQ(tune(kTunerTable, off, question, {after, nccl::kProtocols}), 0);
+    question.nodes = 1;
+    ASSERT_EQ(tune(kTunerTable, on, question, {after, nccl::kProtocols}), 0);
+    ASSERT_EQ(after, before);
+  }
+}
+
+TEST(Tuning, HashChangesWithWhatChangesAnAnswerAndNothingElse) {
+  const auto hashFor = [](const Environment& environment) { return tuningHash(kTunerTable, policyFor(environment)); };
+  std::vector<AllReduceRule> rules(kTunerTable.allReduce.begin(), kTunerTable.allReduce.end());
+  rules.back().channels++;
+  const std::set<uint32_t> hashes{
+      hashFor({}),
+      hashFor({"NCCL_SPARK_TUNER=0"}),
+      hashFor({"NCCL_SPARK_RELAXED_ORDERING=always"}),
+      hashFor({"NCCL_ALGO=Ring"}),
+      hashFor({"NCCL_ALGO=Tree"}),
+      hashFor({"NCCL_PROTO=Simple"}),
+      tuningHash({kTunerTable.ringUpToNodes, rules}, policyFor({})),
+      tuningHash({kTunerTable.ringUpToNodes + 1, kTunerTable.allReduce}, policyFor({})),
+  };
+  EXPECT_EQ(hashes.size(), 8U);
+
+  EXPECT_EQ(hashFor({"NCCL_SPARK_QPS_PER_HALF=2", "NCCL_HOSTID=x", "NCCL_ALGO="}), hashFor({}));
+  EXPECT_EQ(hashFor({"NCCL_ALGO=RING"}), hashFor({"NCCL_ALGO=Ring"}));
+  EXPECT_EQ(hashFor({"NCCL_TUNER_PLUGIN=none"}), hashFor({"NCCL_SPARK_TUNER=0"}));
+}
+
+}  // namespace
+}  // namespace spark
