@@ -37,9 +37,9 @@ struct Candidate {
 std::vector<Candidate> findCandidates(const HostSummary& local, const HostSummary& remote);
 
 // Picks the paths for one connection: at most kMaxRails indices into `proven`, in order of the local PCIe link.
-// Covering both PCIe links at both ends comes first, then listed over unlisted (never mixed), sound over fragile, the
-// local port of `preferred` (0 for any), a larger MTU and a lower index. The result is empty only if `proven` has no
-// path between halves that both summaries show as up.
+// Unlisted paths count only if no listed one does. Covering both PCIe links at both ends comes first, then sound over
+// fragile, the local port of `preferred` (0 for any), a larger MTU, straight over crossed and a lower index. The result
+// is empty only if `proven` has no path between halves that both summaries show as up.
 std::vector<size_t> choosePaths(const HostSummary& local, const HostSummary& remote,
                                 const std::vector<Candidate>& proven, HalfKey preferred);
 

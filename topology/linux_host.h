@@ -11,7 +11,8 @@ namespace spark {
 class LinuxHost final : public Host {
  public:
   // `verbs` is null where libibverbs cannot be used, and `verbsError` then says why.
-  LinuxHost(Verbs* verbs, std::string verbsError);
+  // `root` is the folder that holds sys, proc and dev. A device's own files are found through its `ibdev_path`.
+  LinuxHost(Verbs* verbs, std::string verbsError, std::string root = "");
 
   HostSnapshot snapshot() override;
   HalfCounters counters(const HalfInfo& half) override;
@@ -19,6 +20,7 @@ class LinuxHost final : public Host {
  private:
   Verbs* verbs_;
   std::string verbsError_;
+  std::string root_;
 };
 
 }  // namespace spark

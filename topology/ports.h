@@ -25,7 +25,7 @@ struct MergedDevice {
   std::string description;  // its line in the INFO log
 };
 
-// One for each port that is up, or one TCP device if there is none.
+// One for each port that is up, or one TCP device if there is none. Halves that NCCL_IB_HCA leaves out do not count.
 std::vector<MergedDevice> mergedDevices(const HostSnapshot& host, const Settings& settings);
 
 }  // namespace spark

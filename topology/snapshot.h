@@ -80,6 +80,7 @@ struct HostSnapshot {
   bool hasNicOnPciBus = false;            // a ConnectX function is present
   std::optional<uint64_t> memlockBytes;   // empty if unlimited
   bool hasIpcLock = false;
+  std::vector<std::string> unusableDevices;  // listed by libibverbs but left out of `halves`: each name, and why
 
   bool operator==(const HostSnapshot&) const = default;
 };

@@ -17,7 +17,7 @@ struct GidSummary {
   Gid gid;
   uint8_t prefixLength = 0;  // in its own family; 0 if its interface cannot be seen
   bool assigned = true;      // false if its interface is seen not to own the address, or not yet
-  bool pinned = false;       // at NCCL_IB_GID_INDEX
+  bool pinned = false;       // at NCCL_IB_GID_INDEX; with an address of zeros if that entry is empty
   uint16_t vlan = 0;
 
   bool operator==(const GidSummary&) const = default;
@@ -26,8 +26,8 @@ struct GidSummary {
 struct HalfSummary {
   HalfKey key = 0;
   std::string name;
-  uint8_t port = 0;  // equal for the halves of one port
-  uint8_t link = 0;  // equal for halves behind one PCIe link
+  uint8_t port = 0;       // equal for the halves of one port
+  uint8_t link = 0;       // equal for halves behind one PCIe link
   uint32_t linkMbps = 0;  // what that link carries; a Spark's figure if unknown
   uint32_t wireMbps = 0;
   bool up = false;
@@ -51,8 +51,8 @@ struct Contact {
 };
 
 struct HostSummary {
-  std::string name;     // NCCL_HOSTID if set, else the host name
-  uint64_t hostId = 0;  // equal for processes that NCCL takes to share a host
+  std::string name;                 // NCCL_HOSTID if set, else the host name
+  uint64_t hostId = 0;              // equal for processes that NCCL takes to share a host
   std::vector<HalfSummary> halves;  // none under NCCL_IB_DISABLE
   std::vector<Contact> contacts;    // best for a control link first; loopback alone under NCCL_SOCKET_IFNAME=lo
   std::string obstacle;             // why this host can use no RDMA at all, with the remedy; or empty

@@ -1,0 +1,210 @@
+// Findings that need no peer: from a host's snapshot and settings, and from its counters.
+#include "spark/text.h"
+#include "topology/findings.h"
+#include "topology/hca_list.h"
+#include "topology/pcie.h"
+#include "topology/ports.h"
+#include "topology/wording.h"
+
+namespace spark {
+namespace {
+
+constexpr uint32_t kLargestMtu = 4096;
+constexpr uint32_t kSparkWireMbps = 200000;
+constexpr size_t kMaxSettingLength = 120;
+
+using Halves = std::vector<const HalfInfo*>;
+
+std::string interfaceOf(const HalfInfo& half) {
+  return half.interface.empty() ? "the interface of " + halfName(half) : half.interface;
+}
+
+class HostChecks {
+ public:
+  HostChecks(const HostSnapshot& host, const Settings& settings)
+      : host_(host),
+        settings_(settings),
+        list_(host, settings),
+        onHost_(" on " + (settings.hostId.empty() ? host.name : settings.hostId)) {}
+
+  std::vector<Finding> run() {
+    checkPortsSetting();
+    checkHcaList();
+    for (const Port& port : findPorts(host_, settings_)) {
+      Halves halves;
+      for (const size_t index : port.halves) halves.push_back(&host_.halves[index]);
+      if (halves.size() == 2) {
+        checkTwin(*halves[0], *halves[1]);
+        checkTwin(*halves[1], *halves[0]);
+      }
+      checkSubnetManager(*halves[0]);
+      const auto usable = std::find_if(halves.begin(), halves.end(), [&](auto* half) { return list_.usable(*half); });
+      if (usable == halves.end()) continue;
+      checkLinks(halves, (*usable)->wireMbps);
+      if (halves.size() == 2) checkWire(**usable);
+    }
+    checkMtu();
+    return std::move(findings_);
+  }
+
+ private:
+  bool isPresent(const std::string& name) const {
+    return std::any_of(host_.halves.begin(), host_.halves.end(),
+                       [&](const HalfInfo& half) { return half.name == name; });
+  }
+
+  void checkPortsSetting() {
+    std::vector<std::string> absent;
+    bool someEntryApplies = false;
+    for (const std::vector<std::string>& names : settings_.ports) {
+      const size_t absentBefore = absent.size();
+      for (const std::string& name : names)
+        if (!isPresent(name)) absent.push_back(name);
+      someEntryApplies = someEntryApplies || absent.size() == absentBefore;
+    }
+    if (absent.empty()) return;
+    // One value may hold entries for hosts that name their devices differently.
+    findings_.push_back({.evidence = "NCCL_SPARK_PORTS names " + bounded(listSome(absent, 4), kMaxSettingLength) +
+                                     ", not found" + onHost_ + ", so such entries were ignored",
+                         .remedy = "correct the names as ibv_devices shows them, or unset NCCL_SPARK_PORTS",
+                         .serious = !someEntryApplies});
+  }
+
+  void checkHcaList() {
+    if (!list_.overruled()) return;
+    std::vector<std::string> used;
+    for (const HalfInfo& half : host_.halves)
+      if (isUp(half)) used.push_back(halfName(half));
+    findings_.push_back({.evidence = "NCCL_IB_HCA=" + bounded(settings_.ibHca, kMaxSettingLength) +
+                                     " leaves no half that is up" + onHost_ + ", so it was overruled to use " +
+                                     listSome(used, 4),
+                         .remedy = "unset NCCL_IB_HCA",
+                         .serious = true});
+  }
+
+  void checkTwin(const HalfInfo& half, const HalfInfo& twin) {
+    if (!list_.usable(half) || list_.usable(twin)) return;
+    const std::string cost = "the port loses up to half of its bandwidth";
+    if (isUp(twin)) {
+      findings_.push_back({.evidence = "NCCL_IB_HCA allows " + halfName(half) + " but not its twin " + halfName(twin) +
+                                       ", which stays idle" + onHost_,
+                           .cost = cost,
+                           .remedy = "unset NCCL_IB_HCA, or let it allow " + halfName(twin) + " too",
+                           .serious = true});
+    } else {
+      findings_.push_back(
+          {.evidence = halfName(twin) + onHost_ + " is down while its twin " + halfName(half) + " is up",
+           .cost = cost,
+           .remedy = "bring " + interfaceOf(twin) + " up with ip link set, and keep it up in netplan",
+           .serious = true});
+    }
+  }
+
+  void checkSubnetManager(const HalfInfo& half) {
+    if (!half.infiniBand || half.state != HalfInfo::State::kInit) return;
+    findings_.push_back({.evidence = "InfiniBand port " + halfName(half) + onHost_ + " is in INIT, so it is not used",
+                         .remedy = "start a subnet manager such as opensm on one host"});
+  }
+
+  void checkLinks(const Halves& port, uint32_t wireMbps) {
+    if (!std::all_of(port.begin(), port.end(), [](const HalfInfo* half) { return linkIsKnown(*half); })) return;
+    uint64_t totalMbps = 0;
+    uint32_t widestMbps = 0;
+    for (const HalfInfo* half : port) {
+      totalMbps += linkMbps(*half);
+      widestMbps = std::max(widestMbps, linkMbps(*half));
+    }
+    const bool limitsWire = totalMbps * 10 <= uint64_t{wireMbps} * 9;
+    const bool even = totalMbps == uint64_t{widestMbps} * port.size();
+    if (even && !limitsWire) return;
+
+    std::vector<std::string> narrow;
+    for (const HalfInfo* half : port)
+      if (even || linkMbps(*half) < widestMbps) narrow.push_back(halfName(*half) + " at " + describeLink(*half));
+    // A lone half on a link as good as a Spark's is simply how that host is built.
+    const bool asBuilt = port.size() == 1 && widestMbps >= kSparkLinkMbps;
+    findings_.push_back(
+        {.evidence = "PCIe is narrow or slow" + onHost_ + ": " + join(narrow, " and "),
+         .cost = limitsWire ? "the port carries about " + speedText(totalMbps) + " of its " + speedText(wireMbps) : "",
+         .remedy = "update the firmware with fwupdmgr and power-cycle (a Spark's links train at 32 GT/s x4); on other "
+                   "hosts, use a wider slot",
+         .serious = limitsWire && !asBuilt});
+  }
+
+  // Only advice, since a switch with 100G ports is a sound layout.
+  void checkWire(const HalfInfo& half) {
+    if (!linkIsKnown(half) || half.wireMbps == 0 || half.wireMbps >= kSparkWireMbps) return;
+    findings_.push_back({.evidence = "the port of " + halfName(half) + onHost_ + " runs at " + speedText(half.wireMbps),
+                         .cost = "it can run at " + speedText(kSparkWireMbps),
+                         .remedy = "if the switch and cable can too, force that speed on the switch port"});
+  }
+
+  void checkMtu() {
+    std::vector<std::string> interfaces;
+    uint32_t smallest = kLargestMtu;
+    for (const HalfInfo& half : host_.halves) {
+      if (!list_.usable(half) || half.infiniBand || half.mtu >= kLargestMtu) continue;
+      interfaces.push_back(interfaceOf(half));
+      smallest = std::min(smallest, half.mtu);
+    }
+    if (interfaces.empty()) return;
+    findings_.push_back({.evidence = format("the MTU of %s%s allows RoCE packets of only %u bytes",
+                                            listSome(interfaces, 4).c_str(), onHost_.c_str(), smallest),
+                         .cost = mtuCost(smallest, kLargestMtu),
+                         .remedy = "set mtu: 9000 in netplan on every host, and allow jumbo frames on any switch"});
+  }
+
+  const HostSnapshot& host_;
+  const Settings& settings_;
+  const HcaList list_;
+  const std::string onHost_;
+  std::vector<Finding> findings_;
+};
+
+}  // namespace
+
+std::string Finding::line() const {
+  std::string text = evidence;
+  if (!cost.empty()) text += "; " + cost;
+  if (!remedy.empty()) text += ". Remedy: " + remedy;
+  return printable(text);
+}
+
+std::vector<Finding> hostFindings(const HostSnapshot& host, const Settings& settings) {
+  if (settings.ibDisable || std::none_of(host.halves.begin(), host.halves.end(), isUp)) return {};
+  return HostChecks(host, settings).run();
+}
+
+std::optional<Finding> judgeCounters(const std::string& half, const HalfCounters& before, const HalfCounters& after) {
+  // A dead candidate or a brief flap leaves a few dozen events, and a busy switch marks some packets by design.
+  constexpr uint64_t kFewestPackets = 1000;
+  constexpr uint64_t kFewestEvents = 100;
+  constexpr uint64_t kPacketsPerLoss = 200;
+  constexpr uint64_t kPacketsPerCongestion = 10;
+
+  const bool wereReset = after.packets < before.packets || after.lossEvents < before.lossEvents ||
+                         after.congestionEvents < before.congestionEvents;
+  const uint64_t packets = after.packets - before.packets;
+  if (wereReset || packets < kFewestPackets) return std::nullopt;
+  const auto heavy = [&](uint64_t events, uint64_t packetsPerEvent) {
+    return events >= std::max(kFewestEvents, packets / packetsPerEvent);
+  };
+  const auto tally = [&](uint64_t events, const char* what) {
+    return std::to_string(events) + " " + what + " in " + std::to_string(packets) + " packets";
+  };
+
+  if (const uint64_t losses = after.lossEvents - before.lossEvents; heavy(losses, kPacketsPerLoss))
+    return Finding{
+        .evidence = half + " is losing packets: " + tally(losses, "loss events"),
+        .cost = "each loss resends all that was in flight, which can take most of the bandwidth",
+        .remedy = "try another cable or switch port; on a breakout, force the speed with auto-negotiation off",
+        .serious = true};
+  if (const uint64_t notices = after.congestionEvents - before.congestionEvents; heavy(notices, kPacketsPerCongestion))
+    return Finding{.evidence = half + " is congested: " + tally(notices, "congestion notices"),
+                   .cost = "the NIC slows down for each",
+                   .remedy = "look for a slower port or other traffic on the switch, and check its ECN thresholds",
+                   .serious = true};
+  return std::nullopt;
+}
+
+}  // namespace spark

@@ -1,0 +1,194 @@
+// A pair with no RDMA path: whether it may use TCP, and what to tell the user either way.
+#include "spark/text.h"
+#include "topology/findings.h"
+#include "topology/halves.h"
+#include "topology/subnets.h"
+#include "topology/wording.h"
+
+namespace spark {
+namespace {
+
+using Cause = FailedProbe::Cause;
+
+constexpr size_t kMaxFailureGroups = 4;
+
+// Its hosts may simply not be neighbours.
+bool mayBeRing(const HostSummary& local, const HostSummary& remote) {
+  return local.portsUp() >= 2 && remote.portsUp() >= 2;
+}
+
+template <typename Test>
+bool anyHalfUp(const HostSummary& host, Test test) {
+  return std::any_of(host.halves.begin(), host.halves.end(),
+                     [&](const HalfSummary& half) { return half.up && test(half); });
+}
+
+std::string obstacles(const HostSummary& local, const HostSummary& remote) {
+  const auto obstacleOf = [](const HostSummary& host) {
+    return host.ibDisable ? "NCCL_IB_DISABLE is set; unset it" : bounded(host.obstacle, kMaxAdviceLength);
+  };
+  const std::string ours = obstacleOf(local);
+  const std::string theirs = obstacleOf(remote);
+  if (!ours.empty() && ours == theirs) return "on both, " + ours;
+  std::vector<std::string> parts;
+  if (!ours.empty()) parts.push_back("on " + hostName(local) + ", " + ours);
+  if (!theirs.empty()) parts.push_back("on " + hostName(remote) + ", " + theirs);
+  return join(parts, ". Also, ");
+}
+
+std::string memoryShortage(const HostSummary& local, const HostSummary& remote,
+                           const std::vector<FailedProbe>& failed) {
+  for (const FailedProbe& probe : failed) {
+    if (probe.cause != Cause::kNoMemory) continue;
+    const HostSummary& host = probe.atRemote ? remote : local;
+    return "on " + hostName(host) + ", memory cannot be pinned: " +
+           (host.memlockAdvice.empty() ? "no limit applies, so free some memory, and if CmaFree exceeds CmaTotal in "
+                                         "/proc/meminfo, boot with kho=off"
+                                       : bounded(host.memlockAdvice, kMaxAdviceLength));
+  }
+  return "";
+}
+
+// Failures that read alike are counted, with the first as their example.
+std::string whatWasTried(const HostSummary& local, const HostSummary& remote, const std::vector<FailedProbe>& failed) {
+  struct Group {
+    std::string outcome;
+    const Candidate* example = nullptr;
+    size_t count = 0;
+  };
+  std::vector<Group> groups;
+  for (const FailedProbe& probe : failed) {
+    std::string outcome = failureText(probe);
+    if (probe.cause == Cause::kOther || probe.cause == Cause::kNoMemory)
+      outcome += " on " + hostName(probe.atRemote ? remote : local);
+    auto group = std::find_if(groups.begin(), groups.end(), [&](const Group& seen) { return seen.outcome == outcome; });
+    if (group == groups.end()) group = groups.insert(group, {outcome, &probe.candidate});
+    ++group->count;
+  }
+
+  std::vector<std::string> parts;
+  size_t untold = failed.size();
+  groups.resize(std::min(groups.size(), kMaxFailureGroups));
+  for (const Group& group : groups) {
+    const std::string others = group.count > 1 ? format(" and %zu more", group.count - 1) : "";
+    parts.push_back(describe(local, remote, *group.example) + others + " " + group.outcome);
+    untold -= group.count;
+  }
+  if (untold > 0) parts.push_back(format("%zu more failed in other ways", untold));
+  return "Tried: " + join(parts, "; ");
+}
+
+bool shareLinkLayer(const HostSummary& local, const HostSummary& remote) {
+  return anyHalfUp(local, [&](const HalfSummary& ours) {
+    return anyHalfUp(remote, [&](const HalfSummary& theirs) { return ours.infiniBand == theirs.infiniBand; });
+  });
+}
+
+const GidSummary* entryOf(const HostSummary& host, const PathEnd& end) {
+  if (const HalfSummary* half = host.find(end.half))
+    for (const GidSummary& entry : half->gids)
+      if (entry.gid == end.gid) return &entry;
+  return nullptr;
+}
+
+// What the failed probes have in common. Only those between owned, on-link addresses say much about the wire.
+struct Clues {
+  bool onlyErrors = true;
+  bool onLink = false;
+  bool resolvedButSilent = false;
+  bool silentOnlyIfFragile = true;
+  bool sameVlan = false;
+};
+
+Clues gatherClues(const HostSummary& local, const HostSummary& remote, const std::vector<FailedProbe>& failed) {
+  Clues clues{.onlyErrors = !failed.empty()};
+  for (const FailedProbe& probe : failed) {
+    if (probe.cause != Cause::kOther) clues.onlyErrors = false;
+    const GidSummary* ours = entryOf(local, probe.candidate.local);
+    const GidSummary* theirs = entryOf(remote, probe.candidate.remote);
+    if (!ours || !theirs || ours->gid.type != GidType::kRoceV2 || !ours->assigned || !theirs->assigned) continue;
+    if (!inOneSubnet(*ours, *theirs)) continue;
+    clues.onLink = true;
+    if (ours->vlan == theirs->vlan) clues.sameVlan = true;
+    if (probe.cause != Cause::kNoAnswer) continue;
+    clues.resolvedButSilent = true;
+    if (!probe.candidate.fragile) clues.silentOnlyIfFragile = false;
+  }
+  return clues;
+}
+
+std::string likeliestCause(const HostSummary& local, const HostSummary& remote,
+                           const std::vector<FailedProbe>& failed) {
+  if (!shareLinkLayer(local, remote))
+    return "one host's ports are InfiniBand and the other's are Ethernet; set both to one link layer";
+  const Clues clues = gatherClues(local, remote, failed);
+  if (clues.onlyErrors) return "the RDMA driver refuses the calls; see dmesg for its reason";
+  if (!anyHalfUp(local, [](const HalfSummary& half) { return !half.infiniBand; }) ||
+      !anyHalfUp(remote, [](const HalfSummary& half) { return !half.infiniBand; }))
+    return "the hosts are on different InfiniBand fabrics or partitions; check the cables and NCCL_IB_PKEY";
+  for (const HostSummary* host : {&local, &remote})
+    if (!anyHalfUp(*host, hasAddress))
+      return "no half on " + hostName(*host) + " has an IP address; give it one, or enable IPv6 link-local addresses";
+  if (clues.resolvedButSilent && clues.silentOnlyIfFragile)
+    return std::string("two halves share a subnet and the wrong one answers ARP; ") + kArpFluxRemedy;
+  if (clues.resolvedButSilent)
+    return "the hosts see each other but RoCE is dropped; let UDP port 4791 through any switch or firewall, and check "
+           "NCCL_IB_TC and NCCL_IB_SL";
+  if (!clues.onLink)
+    return "the hosts have no subnet in common; give the two ends of the cable addresses in one subnet, or enable "
+           "IPv6 link-local addresses";
+  if (!clues.sameVlan) return "the hosts are in different VLANs; put them in the same one";
+  return "no cable or switch joins the ports that are up; check where each cable leads, and the switch's VLANs";
+}
+
+std::string howToAllowTcp(const HostSummary& local, const HostSummary& remote) {
+  std::string text = "To run over TCP instead, far more slowly, set NCCL_SPARK_TCP_FALLBACK=always";
+  if (local.tcpFallback == TcpFallback::kNever || remote.tcpFallback == TcpFallback::kNever)
+    text += " (it is never on " + hostName(local.tcpFallback == TcpFallback::kNever ? local : remote) + ")";
+  return text;
+}
+
+}  // namespace
+
+bool tcpAllowed(const HostSummary& local, const HostSummary& remote, bool recovering) {
+  if (local.tcpFallback == TcpFallback::kNever || remote.tcpFallback == TcpFallback::kNever) return false;
+  if (local.tcpFallback == TcpFallback::kAlways || remote.tcpFallback == TcpFallback::kAlways) return true;
+  return recovering || local.hostId == remote.hostId || local.ibDisable || remote.ibDisable || mayBeRing(local, remote);
+}
+
+std::string explainNoPath(const HostSummary& local, const HostSummary& remote, const std::vector<FailedProbe>& failed) {
+  std::string known = obstacles(local, remote);
+  if (known.empty()) known = memoryShortage(local, remote, failed);
+
+  std::vector<std::string> sentences = {"no RDMA path between " + pairName(local, remote)};
+  if (!known.empty()) sentences[0] += ": " + known;
+  if (!failed.empty()) sentences.push_back(whatWasTried(local, remote, failed));
+  if (known.empty()) sentences.push_back("Likeliest cause: " + likeliestCause(local, remote, failed));
+  sentences.push_back(howToAllowTcp(local, remote));
+  return join(sentences, ". ");
+}
+
+Finding explainTcp(const HostSummary& local, const HostSummary& remote, const Contact& used) {
+  const bool oneHost = local.hostId == remote.hostId;
+  Finding finding{.evidence = format("%s use TCP over %s (%s%s)", pairName(local, remote).c_str(),
+                                     bounded(used.interface, 32).c_str(), used.wireless ? "Wi-Fi, " : "",
+                                     used.address.text().c_str()),
+                  .cost = oneHost ? "" : "traffic between them is far slower than by RDMA",
+                  .serious = !oneHost};
+  if (local.ibDisable || remote.ibDisable) {
+    finding.evidence += " because NCCL_IB_DISABLE is set on " + hostName(local.ibDisable ? local : remote);
+    finding.remedy = "unset NCCL_IB_DISABLE";
+  } else if (const std::string obstacle = obstacles(local, remote); !obstacle.empty()) {
+    finding.evidence += " because RDMA is not available";
+    finding.remedy = obstacle;
+  } else if (!oneHost && mayBeRing(local, remote)) {
+    finding.evidence += " because no RDMA path joins them, as between hosts of a ring that are not neighbours";
+    finding.remedy = "set NCCL_ALGO=Ring and give the ranks the order of the cables, or join the hosts by a switch";
+  } else {
+    finding.evidence += " because no RDMA path joins them";
+    finding.remedy = "check the cable and the addresses; NCCL_SPARK_TCP_FALLBACK=never lists what was tried";
+  }
+  return finding;
+}
+
+}  // namespace spark

@@ -1,0 +1,193 @@
+// Findings about the paths that were kept for a peer.
+#include "spark/text.h"
+#include "topology/findings.h"
+#include "topology/halves.h"
+#include "topology/subnets.h"
+#include "topology/wording.h"
+
+namespace spark {
+namespace {
+
+// One end of a path that connections use.
+struct End {
+  const HostSummary& host;
+  const HalfSummary& half;
+  Gid gid;
+
+  std::string name() const { return halfOnHost(host, half.key); }
+};
+
+struct UsedPath {
+  End local;
+  End remote;
+  const Candidate& candidate;
+};
+
+std::string whyPinWasOverruled(const End& end, const GidSummary& pinned) {
+  if (isEmptyEntry(pinned)) return "is empty";
+  const std::string holds = "holds " + pinned.gid.address.text();
+  if (pinned.gid.type == GidType::kRoceV1) return holds + " for RoCE v1, which is a last resort";
+  if (!pinned.assigned) return holds + ", which its interface does not own";
+  if (exposedToArpFlux(end.host, end.half, pinned)) return holds + ", whose subnet two halves share (ARP flux)";
+  return holds + ", but " + end.gid.address.text() + " gave the better path";
+}
+
+class PathChecks {
+ public:
+  PathChecks(const HostSummary& local, const HostSummary& remote, const std::vector<Candidate>& kept,
+             const std::vector<FailedProbe>& failed)
+      : local_(local), remote_(remote), failed_(failed), pair_(pairName(local, remote)) {
+    // Whichever port a connection prefers, it gets the same number of rails.
+    for (const HalfSummary& preferred : local.halves) {
+      if (!preferred.up) continue;
+      const std::vector<size_t> chosen = choosePaths(local, remote, kept, preferred.key);
+      rails_ = chosen.size();
+      for (const size_t index : chosen) {
+        const Candidate& path = kept[index];
+        used_.push_back({{local, *local.find(path.local.half), path.local.gid},
+                         {remote, *remote.find(path.remote.half), path.remote.gid},
+                         path});
+      }
+    }
+  }
+
+  std::vector<Finding> run() const {
+    std::vector<Finding> findings;
+    for (const auto check : {&PathChecks::idleHalf, &PathChecks::steppedDownMtu, &PathChecks::unequalMtu,
+                             &PathChecks::overruledHcaList, &PathChecks::fragilePath})
+      addFirst(findings, [&](const UsedPath& path) { return (this->*check)(path); });
+    // This host's own entry comes first: its line is then the same for every peer, and is said once.
+    if (!addFirst(findings, [](const UsedPath& path) { return overruledPin(path.local); }))
+      addFirst(findings, [](const UsedPath& path) { return overruledPin(path.remote); });
+    return findings;
+  }
+
+ private:
+  template <typename Check>
+  bool addFirst(std::vector<Finding>& findings, Check check) const {
+    for (const UsedPath& path : used_) {
+      if (std::optional<Finding> finding = check(path)) {
+        findings.push_back(std::move(*finding));
+        return true;
+      }
+    }
+    return false;
+  }
+
+  std::optional<Finding> idleHalf(const UsedPath& path) const {
+    if (rails_ != 1) return {};
+    // A second rail would run between the twins, or from one twin to a wide HCA.
+    const auto secondEnd = [](const End& end, const End& other) {
+      const HalfSummary* twin = twinOf(end.host, end.half);
+      return twin || !outruns(end.half, other.half) ? twin : &end.half;
+    };
+    const HalfSummary* ours = secondEnd(path.local, path.remote);
+    const HalfSummary* theirs = secondEnd(path.remote, path.local);
+    if (!ours || !theirs) return {};
+    // hostFindings tells of a twin here that is down, and each host of a twin that its list leaves out.
+    if (!ours->up || (!path.candidate.unlisted && (!ours->listed || !theirs->listed))) return {};
+
+    Finding finding = explainIdle(*ours, *theirs);
+    finding.evidence = pair_ + " are joined by one half only: " + finding.evidence;
+    finding.cost = "they lose up to half of their bandwidth";
+    finding.serious = true;
+    return finding;
+  }
+
+  Finding explainIdle(const HalfSummary& ours, const HalfSummary& theirs) const {
+    const std::string ourName = halfOnHost(local_, ours.key);
+    const std::string theirName = halfOnHost(remote_, theirs.key);
+    if (!theirs.up) return {.evidence = theirName + " is down", .remedy = "bring its interface up with ip link set"};
+
+    std::vector<std::string> bare;
+    if (!hasAddress(ours)) bare.push_back(ourName);
+    if (!hasAddress(theirs)) bare.push_back(theirName);
+    if (!bare.empty())
+      return {.evidence = "there is no IP address for " + join(bare, " or "),
+              .remedy = "give both ends an address in a subnet of their own, or enable IPv6 link-local addresses"};
+
+    const auto probe = std::find_if(failed_.begin(), failed_.end(), [&](const FailedProbe& failure) {
+      return failure.candidate.local.half == ours.key && failure.candidate.remote.half == theirs.key;
+    });
+    Finding finding{.evidence = ourName + " did not reach " + theirName,
+                    .remedy = "give those two a subnet of their own, and check that they share a VLAN"};
+    if (probe == failed_.end()) return finding;
+    finding.evidence += " (the probe " + failureText(*probe) + ")";
+    const HostSummary& failedOn = probe->atRemote ? remote_ : local_;
+    if (probe->cause == FailedProbe::Cause::kNoMemory && !failedOn.memlockAdvice.empty())
+      finding.remedy = "on " + hostName(failedOn) + ", " + bounded(failedOn.memlockAdvice, kMaxAdviceLength);
+    else if (probe->candidate.fragile)
+      finding.remedy = kArpFluxRemedy;
+    return finding;
+  }
+
+  std::optional<Finding> steppedDownMtu(const UsedPath& path) const {
+    const uint16_t claimed = std::min(path.local.half.mtu, path.remote.half.mtu);
+    if (path.candidate.mtu >= claimed) return {};
+    return Finding{
+        .evidence = format("the wire between %s and %s drops packets of %d bytes although both ends allow "
+                           "them, so the RDMA MTU was stepped down to %d",
+                           path.local.name().c_str(), path.remote.name().c_str(), claimed, path.candidate.mtu),
+        .cost = mtuCost(path.candidate.mtu, claimed),
+        .remedy = "allow jumbo frames (MTU 9000) on every switch port between them",
+        .serious = true};
+  }
+
+  std::optional<Finding> unequalMtu(const UsedPath& path) const {
+    if (path.local.half.mtu == path.remote.half.mtu) return {};
+    const bool oursIsSmaller = path.local.half.mtu < path.remote.half.mtu;
+    const End& small = oursIsSmaller ? path.local : path.remote;
+    const End& large = oursIsSmaller ? path.remote : path.local;
+    return Finding{.evidence = format("the RDMA MTU is %d for %s but %d for %s, so the smaller is used", small.half.mtu,
+                                      small.name().c_str(), large.half.mtu, large.name().c_str()),
+                   .cost = mtuCost(small.half.mtu, large.half.mtu),
+                   .remedy = "raise the MTU of the interfaces on " + hostName(small.host) +
+                             " to match (mtu: 9000 in netplan, for both halves)",
+                   .serious = true};
+  }
+
+  std::optional<Finding> overruledHcaList(const UsedPath& path) const {
+    if (!path.candidate.unlisted) return {};
+    const End& unlisted = path.local.half.listed ? path.remote : path.local;
+    return Finding{
+        .evidence = "NCCL_IB_HCA leaves no way between " + pair_ + ", so it was overruled to use " + unlisted.name(),
+        .remedy = "unset NCCL_IB_HCA",
+        .serious = true};
+  }
+
+  std::optional<Finding> fragilePath(const UsedPath& path) const {
+    if (!path.candidate.fragile) return {};
+    return Finding{.evidence = pair_ + " are joined over an IPv4 subnet that two halves of one host share",
+                   .cost = "the wrong half may answer ARP, and a rail then has to be replaced",
+                   .remedy = kArpFluxRemedy};
+  }
+
+  static std::optional<Finding> overruledPin(const End& end) {
+    const GidSummary* pinned = pinnedGid(end.half);
+    if (!pinned || pinned->gid == end.gid) return {};
+    return Finding{.evidence = "NCCL_IB_GID_INDEX was overruled: that entry of " + end.name() + " " +
+                               whyPinWasOverruled(end, *pinned),
+                   .remedy = "unset NCCL_IB_GID_INDEX",
+                   .serious = true};
+  }
+
+  const HostSummary& local_;
+  const HostSummary& remote_;
+  const std::vector<FailedProbe>& failed_;
+  const std::string pair_;
+  std::vector<UsedPath> used_;
+  size_t rails_ = 0;
+};
+
+}  // namespace
+
+std::vector<Finding> pathFindings(const HostSummary& local, const HostSummary& remote,
+                                  const std::vector<Candidate>& kept, const std::vector<FailedProbe>& failed) {
+  std::vector<Finding> findings = PathChecks(local, remote, kept, failed).run();
+  // A job on one host prints nothing.
+  if (local.hostId == remote.hostId)
+    for (Finding& finding : findings) finding.serious = false;
+  return findings;
+}
+
+}  // namespace spark
