@@ -57,6 +57,12 @@ Layout addressed(int prefixLength, const std::array<std::string, 4>& addresses) 
   });
 }
 
+// Link-local addresses would serve too, and hide it if the layout's own did not.
+Layout reachedAt(Layout layout, const std::vector<std::string>& addresses) {
+  layout.pairs[0].mentions = addresses;
+  return layout;
+}
+
 Layout oneSubnet(Arp arp) {
   Layout layout = addressed(24, {"192.168.100.10", "192.168.100.14", "192.168.100.11", "192.168.100.15"});
   for (Node& node : layout.nodes) node.arp = arp;
@@ -222,16 +228,19 @@ std::vector<Layout> makeTable() {
     table.push_back(std::move(layout));
   };
 
-  row("SubnetPerHalf", oneCable());
+  row("SubnetPerHalf", reachedAt(oneCable(), {"192.168.100.11", "192.168.101.11"}));
   row("OneSubnet", oneSubnet(Arp::kAnyInterface));
   row("OneSubnetWithStrictArp", oneSubnet(Arp::kOwnAddresses));
-  row("SwappedSubnets", addressed(24, {"192.168.100.10", "192.168.101.10", "192.168.101.11", "192.168.100.11"}));
-  row("Slash30", addressed(30, {"10.0.0.1", "10.0.0.5", "10.0.0.2", "10.0.0.6"}));
-  row("Slash31", addressed(31, {"10.0.0.0", "10.0.0.2", "10.0.0.1", "10.0.0.3"}));
+  row("SwappedSubnets",
+      reachedAt(addressed(24, {"192.168.100.10", "192.168.101.10", "192.168.101.11", "192.168.100.11"}),
+                {"192.168.100.11", "192.168.101.11"}));
+  row("Slash30", reachedAt(addressed(30, {"10.0.0.1", "10.0.0.5", "10.0.0.2", "10.0.0.6"}), {"10.0.0.2", "10.0.0.6"}));
+  row("Slash31", reachedAt(addressed(31, {"10.0.0.0", "10.0.0.2", "10.0.0.1", "10.0.0.3"}), {"10.0.0.1", "10.0.0.3"}));
   row("Ipv4LinkLocal", addressed(16, {"169.254.35.62", "169.254.201.7", "169.254.88.140", "169.254.12.9"}));
-  row("Ipv6Only", addressed(64, {"fd00:a::10", "fd00:b::10", "fd00:a::11", "fd00:b::11"}));
-  row("Vlans", vlans());
-  row("StrayAddresses", strayAddresses());
+  row("Ipv6Only",
+      reachedAt(addressed(64, {"fd00:a::10", "fd00:b::10", "fd00:a::11", "fd00:b::11"}), {"fd00:a::11", "fd00:b::11"}));
+  row("Vlans", reachedAt(vlans(), {"192.168.100.11", "192.168.101.11"}));
+  row("StrayAddresses", reachedAt(strayAddresses(), {"192.168.100.11", "192.168.101.11"}));
 
   row("SecondHalfBareOnOneEnd", addressed(24, {"192.168.100.10", "192.168.101.10", "192.168.100.11", ""}));
   row("SecondHalfBareOnBothEnds", onlyHalfAAddressed(LinkLocal::kFromMac));
