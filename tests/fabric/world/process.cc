@@ -1,0 +1,160 @@
+#include "tests/fabric/world/process.h"
+
+#include <cstdio>
+#include <cstdlib>
+
+#include "spark/text.h"
+
+namespace spark::fabric {
+namespace {
+
+constexpr Duration kShortestSleep = 1us;
+constexpr Duration kWakeLatency = 30us;
+constexpr Duration kWorkerLatency = 200us;
+
+}  // namespace
+
+void RecordingLog::record(std::vector<Line>& lines, const char* level, const std::string& text) {
+  lines.push_back({clock_.now(), text});
+  const double seconds = std::chrono::duration<double>(clock_.now() - EventQueue::kStart).count();
+  const std::string line = format("%11.6f %s %s %s\n", seconds, name_.c_str(), level, text.c_str());
+  transcript_ += line;
+  if (std::getenv("SPARK_FABRIC_LOG")) std::fputs(line.c_str(), stderr);
+}
+
+size_t RecordingLog::count(const std::vector<Line>& lines, const std::string& part) {
+  return std::count_if(lines.begin(), lines.end(),
+                       [&](const Line& line) { return line.text.find(part) != std::string::npos; });
+}
+
+Process::Process(Node& host, Tcp& tcp)
+    : node(host),
+      nic(host),
+      sockets(tcp, host, [this] { wake(); }),
+      log(host.fabric, host.name),
+      fabric_(host.fabric),
+      random_(host.fabric.random.next()) {
+  nic.onEvent = [this](Context&) { wake(); };
+}
+
+Platform Process::platform() {
+  return {&nic, *this, sockets, *this, fabric_, log, [this] { return random_.next(); }};
+}
+
+HostSnapshot Process::snapshot() {
+  const bool hasNic = node.devicesPresent() && !node.halves.empty();
+  HostSnapshot result{.name = node.name,
+                      .bootId = format("00000000-0000-4000-8000-%012x", node.index + 1),
+                      .hasDeviceFiles = hasNic,
+                      .hasNicOnPciBus = hasNic,
+                      .memlockBytes = nic.memlockBytes,
+                      .hasIpcLock = nic.hasIpcLock};
+  for (const Half& half : node.halves) {
+    if (!hasNic) break;
+    result.halves.push_back(half.describe());
+    result.sysfsDevices.push_back(half.name());
+  }
+  for (const Netdev& netdev : node.netdevs)
+    if (netdev.exists()) result.interfaces.push_back(netdev.describe());
+  if (editSnapshot) editSnapshot(result);
+  return result;
+}
+
+HalfCounters Process::counters(const HalfInfo& half) {
+  const Half* found = node.devicesPresent() ? node.findHalf(half.name) : nullptr;
+  if (!found) return {};
+  const Traffic& traffic = found->traffic;
+  return {traffic.packetsSent + traffic.packetsReceived, traffic.lossEvents, traffic.congestionEvents};
+}
+
+void Process::resume() {
+  stopped_ = false;
+  catchUp();
+}
+
+void Process::kill() {
+  killed_ = true;
+  nic.kill();
+  sockets.kill();
+  overdue_.clear();
+  tasks_.clear();
+}
+
+void Process::whenRunning(Duration delay, std::function<void()> action) {
+  fabric_.after(delay, [this, held = std::move(action)] {
+    if (running()) return held();
+    if (!killed_) overdue_.push_back(held);
+  });
+}
+
+void Process::catchUp() {
+  if (!running()) return;
+  for (std::function<void()>& action : std::exchange(overdue_, {}))
+    whenRunning(random_.upTo(kWakeLatency), std::move(action));
+}
+
+void Process::setService(std::function<Duration()> service) {
+  service_ = std::move(service);
+  wake();
+}
+
+void Process::wake() { serveAt(fabric_.now() + kShortestSleep + random_.upTo(kWakeLatency)); }
+
+void Process::serveAt(Time time) {
+  if (time >= serviceDue_) return;
+  serviceDue_ = time;
+  whenRunning(time - fabric_.now(), [this, time] {
+    if (serviceDue_ == time) serve();
+  });
+}
+
+void Process::serve() {
+  serviceDue_ = Time::max();
+  if (!service_) return;
+  ++servicePasses_;
+  const Duration sleep = std::max(service_(), kShortestSleep);
+  if (sleep < Time::max() - fabric_.now()) serveAt(fabric_.now() + sleep);
+}
+
+std::shared_ptr<Job> Process::start(Lane lane, std::function<void()> work) {
+  auto job = std::make_shared<Job>();
+  if (killed_) return job;
+  tasks_.push_back({lane, job, std::move(work)});
+  assignThreads(lane);
+  return job;
+}
+
+// Threads are handed out in order, so the tasks that have one come first in their lane.
+void Process::assignThreads(Lane lane) {
+  int threads = lane == Lane::kProbe ? kProbeThreads : kUrgentThreads;
+  for (auto task = tasks_.begin(); task != tasks_.end() && threads > 0; ++task) {
+    if (task->lane != lane) continue;
+    --threads;
+    if (!std::exchange(task->hasThread, true)) whenRunning(random_.upTo(kWorkerLatency), [this, task] { run(task); });
+  }
+}
+
+void Process::run(TaskPosition task) {
+  const std::shared_ptr<Job> job = task->job.lock();
+  if (!job) return finish(task, nullptr);
+  blockedOutsideWorkers();
+  try {
+    task->work();
+  } catch (const Failure& failure) {
+    job->failure = failure;
+  } catch (const std::exception& error) {
+    job->failure = Failure(Failure::Kind::kSystem, error.what());
+  }
+  whenRunning(nic.takeBlockedTime(), [this, task, job] { finish(task, job); });
+}
+
+void Process::finish(TaskPosition task, const std::shared_ptr<Job>& job) {
+  const Lane lane = task->lane;
+  task->work = nullptr;
+  tasks_.erase(task);
+  if (job) job->finished.store(true, std::memory_order_release);
+  wake();
+  assignThreads(lane);
+}
+
+}  // namespace spark::fabric

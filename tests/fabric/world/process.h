@@ -1,0 +1,109 @@
+// A process on a simulated host: everything that an engine takes from outside.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <list>
+#include <string>
+#include <vector>
+
+#include "tests/fabric/model/nic.h"
+#include "tests/fabric/world/sockets.h"
+#include "transport/platform.h"
+
+namespace spark::fabric {
+
+class RecordingLog final : public Log {
+ public:
+  struct Line {
+    Time time;
+    std::string text;
+  };
+
+  RecordingLog(const Clock& clock, std::string name) : clock_(clock), name_(std::move(name)) {}
+
+  void info(const std::string& line) override { record(infos, "info", line); }
+  void alert(const std::string& line) override { record(alerts, "ALERT", line); }
+
+  size_t alertsWith(const std::string& part) const { return count(alerts, part); }
+  size_t infosWith(const std::string& part) const { return count(infos, part); }
+  // Every line so far with its time, for a failure message. With SPARK_FABRIC_LOG set they also go to stderr.
+  const std::string& transcript() const { return transcript_; }
+
+  std::vector<Line> alerts, infos;
+
+ private:
+  void record(std::vector<Line>& lines, const char* level, const std::string& text);
+  static size_t count(const std::vector<Line>& lines, const std::string& part);
+
+  const Clock& clock_;
+  std::string name_;
+  std::string transcript_;
+};
+
+class Process final : private Host, private Workers {
+ public:
+  Process(Node& host, Tcp& tcp);
+  Process(const Process&) = delete;
+  ~Process() override { kill(); }
+
+  Platform platform();
+  // `service` makes one pass and returns how long it may sleep. Set it to null before destroying what it uses.
+  void setService(std::function<Duration()> service);
+
+  // A stopped process runs neither service nor workers; its NIC and its kernel still answer.
+  void stop() { stopped_ = true; }
+  void resume();
+  // Its sockets are reset and its QPs and regions stop working. Its objects can still be destroyed.
+  void kill();
+  // Neither stopped nor killed, on a host that is not frozen.
+  bool running() const { return !stopped_ && !killed_ && !node.frozen(); }
+
+  HostSnapshot snapshot() override;
+  HalfCounters counters(const HalfInfo& half) override;
+
+  size_t unfinishedJobs() const { return tasks_.size(); }
+  uint64_t servicePasses() const { return servicePasses_; }
+  // Time that verbs calls made outside a worker would have blocked.
+  Duration blockedOutsideWorkers() { return blockedOutside_ += nic.takeBlockedTime(); }
+
+  // Catches up on what fell due while the process could not run.
+  void catchUp();
+
+  Node& node;
+  Nic nic;
+  Sockets sockets;
+  RecordingLog log;
+  std::function<void(HostSnapshot&)> editSnapshot;  // for hosts that the model cannot describe
+
+ private:
+  struct Task {
+    Lane lane;
+    std::weak_ptr<Job> job;
+    std::function<void()> work;
+    bool hasThread = false;
+  };
+  using TaskPosition = std::list<Task>::iterator;
+
+  std::shared_ptr<Job> start(Lane lane, std::function<void()> work) override;
+  void assignThreads(Lane lane);
+  void run(TaskPosition task);
+  void finish(TaskPosition task, const std::shared_ptr<Job>& job);
+  void whenRunning(Duration delay, std::function<void()> action);
+  void wake();
+  void serveAt(Time time);
+  void serve();
+
+  Fabric& fabric_;
+  Random random_;
+  std::function<Duration()> service_;
+  Time serviceDue_ = Time::max();
+  uint64_t servicePasses_ = 0;
+  bool stopped_ = false;
+  bool killed_ = false;
+  Duration blockedOutside_{};
+  std::vector<std::function<void()>> overdue_;
+  std::list<Task> tasks_;
+};
+
+}  // namespace spark::fabric

@@ -1,0 +1,128 @@
+#include "tests/fabric/world/sockets.h"
+
+#include <cerrno>
+
+#include "spark/failure.h"
+
+namespace spark::fabric {
+namespace {
+
+constexpr Duration kStallTime = 4s;
+
+}  // namespace
+
+class Sockets::Stream final : public Socket {
+ public:
+  Stream(Sockets& owner, Tcp::End end) : owner_(owner), tcp_(owner.tcp_), end_(std::move(end)) {
+    owner_.streams_.push_back(end_);
+  }
+
+  ~Stream() override {
+    tcp_.close(end_, false);
+    std::erase(owner_.streams_, end_);
+  }
+
+  int dialResult() override { return end_->dialResult; }
+
+  Transferred read(std::span<std::byte> into) override {
+    if (owner_.failer.fails("read")) return breakOff();
+    std::vector<std::byte>& incoming = end_->incoming;
+    if (incoming.empty()) return {0, end_->finReceived ? EPIPE : end_->error};
+    const size_t bytes = sometimesFewer(std::min(into.size(), incoming.size()));
+    std::copy_n(incoming.begin(), bytes, into.begin());
+    incoming.erase(incoming.begin(), incoming.begin() + bytes);
+    if (const Tcp::End peer = end_->peer.lock(); peer && !peer->outgoing.empty()) tcp_.advance(peer);
+    return {bytes, 0};
+  }
+
+  Transferred write(std::span<const std::byte> head, std::span<const std::byte> body) override {
+    if (owner_.failer.fails("write")) return breakOff();
+    if (end_->error != 0 || end_->dialResult != 0) return {0, end_->error};
+    std::vector<std::byte>& outgoing = end_->outgoing;
+    const size_t wanted = head.size() + body.size();
+    const size_t room = tcp_.bufferBytes - std::min(tcp_.bufferBytes, outgoing.size());
+    const size_t bytes = sometimesFewer(std::min(wanted, room));
+    const size_t fromHead = std::min(bytes, head.size());
+    outgoing.insert(outgoing.end(), head.begin(), head.begin() + fromHead);
+    outgoing.insert(outgoing.end(), body.begin(), body.begin() + (bytes - fromHead));
+    end_->wantsRoom |= wanted > room;
+    tcp_.advance(end_);
+    return {bytes, 0};
+  }
+
+  bool stalled() override {
+    return end_->unacknowledgedSince && end_->node.fabric.now() - *end_->unacknowledgedSince >= kStallTime;
+  }
+
+  Address remoteAddress() const override { return end_->remote; }
+  void unwatch() override { end_->wake = nullptr; }
+
+ private:
+  size_t sometimesFewer(size_t bytes) {
+    Random& random = end_->node.fabric.random;
+    if (bytes < 2 || !random.chance(tcp_.shortChance)) return bytes;
+    if (end_->wake) end_->wake();  // the rest is ready at once
+    return 1 + random.below(bytes - 1);
+  }
+
+  Transferred breakOff() {
+    end_->incoming.clear();
+    tcp_.close(end_, true);
+    return {0, ECONNRESET};
+  }
+
+  Sockets& owner_;
+  Tcp& tcp_;
+  Tcp::End end_;
+};
+
+class Sockets::Server final : public ServerSocket {
+ public:
+  Server(Sockets& owner, bool loopbackOnly)
+      : owner_(owner), listener_(owner.tcp_.listen(owner.node_, loopbackOnly, owner.wake_)) {
+    owner_.listeners_.push_back(listener_);
+  }
+
+  ~Server() override {
+    owner_.tcp_.stopListening(*listener_);
+    std::erase(owner_.listeners_, listener_);
+  }
+
+  uint16_t port() const override { return listener_->port; }
+
+  std::unique_ptr<Socket> accept() override {
+    if (listener_->callers.empty()) return nullptr;
+    const Tcp::End end = listener_->callers.front();
+    listener_->callers.pop_front();
+    owner_.wake();  // as a descriptor does that is ready when it is first watched
+    if (owner_.failer.fails("accept")) {
+      owner_.tcp_.close(end, true);
+      return nullptr;
+    }
+    end->wake = owner_.wake_;
+    return std::make_unique<Stream>(owner_, end);
+  }
+
+ private:
+  Sockets& owner_;
+  std::shared_ptr<TcpListener> listener_;
+};
+
+std::unique_ptr<ServerSocket> Sockets::listen(bool loopbackOnly) {
+  if (failer.fails("listen")) throw Failure(Failure::Kind::kSystem, "cannot listen: Too many open files", EMFILE);
+  return std::make_unique<Server>(*this, loopbackOnly);
+}
+
+std::unique_ptr<Socket> Sockets::dial(const Address& address, uint16_t port) {
+  if (!failer.fails("dial")) return std::make_unique<Stream>(*this, tcp_.dial(node_, address, port, wake_));
+  wake();
+  const TcpEnd failed{.node = node_, .remote = address, .dialResult = EMFILE, .error = EMFILE};
+  return std::make_unique<Stream>(*this, std::make_shared<TcpEnd>(failed));
+}
+
+void Sockets::kill() {
+  for (const auto& listener : listeners_) tcp_.stopListening(*listener);
+  for (const Tcp::End& end : streams_) tcp_.close(end, true);
+}
+
+}  // namespace spark::fabric
