@@ -1,0 +1,40 @@
+# Real verbs and real packets, in QEMU guests. See README.md.
+
+# A sanitizer is of no use in an emulated guest; the fabric covers those builds.
+if(SPARK_SANITIZE)
+  return()
+endif()
+if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  add_test(NAME lab COMMAND sh -c "echo 'The lab needs an x86-64 host.'; test \"$CI\" = true || exit 77; exit 1")
+  set_tests_properties(lab PROPERTIES LABELS lab SKIP_RETURN_CODE 77)
+  return()
+endif()
+
+add_executable(lab_agent EXCLUDE_FROM_ALL guest/agent.cc)
+target_link_libraries(lab_agent PRIVATE spark_include)
+target_compile_options(lab_agent PRIVATE -O0)
+
+add_executable(lab_traffic EXCLUDE_FROM_ALL traffic/main.cc traffic/stream.cc)
+target_link_libraries(lab_traffic PRIVATE net_driver)
+target_compile_options(lab_traffic PRIVATE -O1)
+
+file(GLOB rig_sources CONFIGURE_DEPENDS rig/*.cc)
+add_library(lab_rig STATIC EXCLUDE_FROM_ALL ${rig_sources})
+target_link_libraries(lab_rig PUBLIC layouts)
+target_compile_options(lab_rig PRIVATE -O0)
+target_compile_definitions(lab_rig PRIVATE LAB_AGENT="$<TARGET_FILE:lab_agent>")
+add_dependencies(lab_rig lab_agent)
+
+# Booting is the cost, so all cases are one CTest entry and share their guests.
+file(GLOB case_sources CONFIGURE_DEPENDS cases/*.cc)
+spark_test_program(lab_tests SOURCES ${case_sources} LIBRARIES lab_rig)
+target_compile_definitions(lab_tests PRIVATE
+  LAB_PLUGIN="${CMAKE_BINARY_DIR}/libnccl-net-spark.so"
+  LAB_TRAFFIC="$<TARGET_FILE:lab_traffic>"
+  LAB_CONFORMANCE="${CMAKE_BINARY_DIR}/tests/conformance/verbs_conformance"
+  LAB_NCCL_RANK="$<TARGET_FILE:nccl_rank>"
+  LAB_NCCL_PREPARE="${PROJECT_SOURCE_DIR}/tests/nccl/prepare")
+add_dependencies(lab_tests lab_traffic nccl_rank)
+
+add_test(NAME lab COMMAND lab_tests)
+set_tests_properties(lab PROPERTIES LABELS lab RUN_SERIAL ON SKIP_RETURN_CODE 77 TIMEOUT 1500)

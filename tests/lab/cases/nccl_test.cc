@@ -1,0 +1,178 @@
+// An unmodified NCCL, one rank in each guest, moving checked collectives through the shipped library.
+#include <sys/wait.h>
+
+#include <cstdio>
+#include <filesystem>
+
+#include "spark/text.h"
+#include "tests/lab/cases/lab_test.h"
+
+namespace spark::lab {
+namespace {
+
+constexpr const char* kRelease = "2.32";
+constexpr Seconds kJobPatience = 4 * kPatience;
+
+class RealNccl : public LabTest {
+ protected:
+  void SetUp() override {
+    FILE* prepare = popen((shellCommand({}, {LAB_NCCL_PREPARE, kRelease}) + " 2>&1").c_str(), "r");
+    ASSERT_NE(prepare, nullptr);
+    std::array<char, 4096> line{};
+    while (std::fgets(line.data(), line.size(), prepare) != nullptr) folder_ = line.data();
+    const int status = WEXITSTATUS(pclose(prepare));
+    if (status == 77 && !mustRun()) GTEST_SKIP() << folder_;
+    ASSERT_EQ(status, 0) << folder_;
+    folder_.pop_back();
+  }
+
+  void TearDown() override {
+    for (const Job& rank : ranks_)
+      if (HasFailure()) std::printf("-- a rank: %s", rank.transcript().text().c_str());
+    ranks_.clear();
+    LabTest::TearDown();
+  }
+
+  // The arguments are options and steps of nccl-rank.
+  void start(const std::vector<std::string>& arguments) {
+    static int port = 7100;  // the last job's may linger
+    const Environment shared{{"NCCL_NET_PLUGIN", "spark"},
+                             {"LD_LIBRARY_PATH", std::filesystem::path(LAB_PLUGIN).parent_path()},
+                             {"NCCL_SOCKET_IFNAME", interfaceName(kManagement)},
+                             {"NCCL_COMM_ID", format("%s:%d", guest(0).managementAddress().c_str(), ++port)},
+                             {"NCCL_DEBUG", "WARN"}};
+    const std::vector<layouts::Node>& nodes = lab().layout().nodes;
+    for (int rank = 0; rank < std::ssize(nodes); ++rank) {
+      Environment environment = nodes[rank].environment;
+      environment.merge(Environment(shared));
+      std::vector<std::string> words{
+          LAB_NCCL_RANK, "--nccl", folder_, "--rank", std::to_string(rank), "--ranks", std::to_string(nodes.size())};
+      words.insert(words.end(), arguments.begin(), arguments.end());
+      before_.push_back(guest(rank).counters());
+      ranks_.push_back(guest(rank).start(shellCommand(environment, words)));
+    }
+  }
+
+  void expectPass() {
+    for (const Job& rank : ranks_) EXPECT_TRUE(mentions(rank.succeed(kJobPatience), format("PASS nccl=%s", kRelease)));
+  }
+
+  std::array<uint64_t, kNics> sentBy(int rank) { return (guest(rank).counters() - before_[rank]).sent; }
+
+  void expectEvenHalves() {
+    for (int rank : {0, 1}) {
+      const auto sent = sentBy(rank);
+      for (Nic half : {kPort0A, kPort0B}) {
+        EXPECT_NEAR(shareOf(half, sent), 0.5, 0.05) << "rank " << rank << ", " << deviceName(half);
+        figureAtLeast(format("bytes of rank %d on %s", rank, deviceName(half).c_str()), 100 * shareOf(half, sent), 45,
+                      "%");
+      }
+    }
+  }
+
+  // A ring sends to one neighbour, through whichever port faces it.
+  void expectBothLinksOfEveryRank() {
+    for (int rank = 0; rank < std::ssize(ranks_); ++rank) {
+      const auto sent = sentBy(rank);
+      EXPECT_GT(shareOf(kPort0A, sent) + shareOf(kPort1A, sent), 0.25) << "rank " << rank;
+      EXPECT_GT(shareOf(kPort0B, sent) + shareOf(kPort1B, sent), 0.25) << "rank " << rank;
+    }
+  }
+
+  std::string alerts() const {
+    std::string text;
+    for (const Job& rank : ranks_) text += rank.transcript().errors;
+    return text;
+  }
+
+  template <typename Condition>
+  void await(const char* what, Condition holds) {
+    const auto failed = [&] { return !ranks_[0].running() || !ranks_[1].running(); };
+    if (!eventually([&] { return failed() || holds(); }, kJobPatience) || failed())
+      throw std::runtime_error(format("the job failed or stuck before %s", what));
+  }
+
+  // Two rounds, since one may have been nearly over.
+  void awaitRounds(const char* what) {
+    const auto rounds = [&] {
+      const std::string output = ranks_[0].transcript().output;
+      const std::string mark = "progress round=";
+      const size_t last = output.rfind(mark);
+      return last == std::string::npos ? 0 : std::atoi(output.c_str() + last + mark.size());
+    };
+    await(what, [&, wanted = rounds() + 2] { return rounds() >= wanted; });
+  }
+
+  void awaitBothHalves(const char* what) {
+    for (Nic half : {kPort0A, kPort0B}) {
+      guest(0).takeDelivered(half);
+      uint64_t bytes = 0;
+      await(what, [&] { return (bytes += guest(0).takeDelivered(half).rdmaBytes) > 512 << 10; });
+    }
+  }
+
+ private:
+  std::string folder_;
+  std::vector<Job> ranks_;
+  std::vector<Counters> before_;
+};
+
+TEST_F(RealNccl, SplitsCollectivesEvenlyBetweenTheHalves) {
+  build("SubnetPerHalf");
+  start({"create", "all-reduce=8,64K,8M", "send-receive=8,4M", "destroy"});
+  expectPass();
+  expectEvenHalves();
+  EXPECT_EQ(alerts(), "");
+}
+
+TEST_F(RealNccl, DoesTheSameThroughItsV8Shim) {
+  build("SubnetPerHalf");
+  start({"--net-abi", "8", "create", "all-reduce=8,64K,8M", "send-receive=8,4M", "destroy"});
+  expectPass();
+  expectEvenHalves();
+  EXPECT_EQ(alerts(), "");
+}
+
+TEST_F(RealNccl, RunsTheForumRecipeOnBothHalves) {
+  build("ForumRecipe");
+  start({"create", "all-reduce=8,8M", "destroy"});
+  expectPass();
+  expectEvenHalves();
+}
+
+TEST_F(RealNccl, OutlivesAHalfAndACableAndTakesBothBack) {
+  build("SubnetPerHalf");
+  guest(0).run("rm -f /run/enough");
+  start({"--until-file", "/run/enough", "create", "repeat=1M", "destroy"});
+  awaitRounds("its first rounds");
+  guest(1).setUp(kPort0B, false);
+  awaitRounds("going on with one half");
+  lab().setPlugged(0, false);
+  awaitRounds("going on over TCP");
+  EXPECT_TRUE(mentions(alerts(), deviceName(kPort0B)));
+  EXPECT_TRUE(mentions(alerts(), "TCP"));
+  lab().setPlugged(0, true);
+  guest(1).setUp(kPort0B, true);
+  awaitBothHalves("both halves had returned");
+  guest(0).run("touch /run/enough");
+  expectPass();
+}
+
+TEST_F(RealNccl, RunsOnATriangleWithoutTcp) {
+  build("Triangle");
+  start({"create", "all-reduce=8,2M", "send-receive=256K", "destroy"});
+  expectPass();
+  expectBothLinksOfEveryRank();
+  EXPECT_EQ(alerts(), "");
+}
+
+TEST_F(RealNccl, RunsOnARingOf4WithTcpAcrossIt) {
+  build("RingOf4");
+  start({"create", "all-reduce=8,2M", "send-receive=64K", "destroy"});
+  expectPass();
+  expectBothLinksOfEveryRank();
+  EXPECT_TRUE(mentions(alerts(), "NCCL_ALGO=Ring"));
+}
+
+}  // namespace
+}  // namespace spark::lab

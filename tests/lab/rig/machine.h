@@ -1,0 +1,51 @@
+// One QEMU process. It dies with this object, and with the thread that made it however that ends.
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tests/lab/rig/descriptor.h"
+#include "tests/lab/rig/wiring.h"
+
+namespace spark::lab {
+
+// Empty if guests can boot here.
+std::string whyNoLab();
+
+// KVM is used if scripts/install-lab saw it boot a kernel, unless SPARK_LAB_KVM=0.
+bool usesKvm();
+
+class Machine {
+ public:
+  struct Nic {
+    std::string name;
+    Mac mac;
+    Descriptor socket;
+  };
+
+  // The guest finds the NICs in this order, as eth0 and so on.
+  explicit Machine(const std::vector<Nic>& nics);
+  ~Machine();
+
+  const Descriptor& agentPort() const { return agentPort_; }
+
+  void setCarrier(const std::string& nic, bool present);
+  void setFrozen(bool frozen);
+
+  // What QEMU and the guest's kernel have printed.
+  std::string console() const;
+
+ private:
+  void ask(const std::string& command, const std::string& arguments = "{}");
+
+  Descriptor console_;
+  Descriptor agentPort_;
+  Descriptor monitor_;
+  bool monitorGreeted_ = false;
+  pid_t process_ = 0;
+};
+
+}  // namespace spark::lab
