@@ -1,0 +1,143 @@
+#include "tests/unit/topology/hosts.h"
+
+namespace spark::test {
+namespace {
+
+using Cause = FailedProbe::Cause;
+
+std::vector<Finding> onHost(const Node& node) { return hostFindings(node.host, node.settings); }
+
+std::vector<Finding> overHalves(const HostSummary& local, const HostSummary& remote,
+                                const Names& halves = {"A0-A0", "B0-B0"}) {
+  return pathFindings(local, remote, between(local, remote, halves), {});
+}
+
+std::string allFailing(const HostSummary& local, const HostSummary& remote, Cause cause) {
+  std::vector<FailedProbe> failed;
+  for (const Candidate& candidate : findCandidates(local, remote))
+    failed.push_back({candidate, cause, true, format("error %zu", failed.size())});
+  return explainNoPath(local, remote, failed);
+}
+
+TEST(HostFindings, AHealthyHostHasNoneAndMtu1500IsAdvice) {
+  EXPECT_TRUE(onHost(Node::spark(1).subnetPerHalf()).empty());
+  EXPECT_TRUE(onHost(Node::spark(1).bothPorts().hcaList("roceP2p1s0f0,rocep1s0f0")).empty());
+  EXPECT_TRUE(onHost(Node::server(1, 2, 16)).empty());
+  const std::vector<Finding> advice = onHost(Node::spark(1).mtu(1024));
+  ASSERT_EQ(advice.size(), 1U);
+  EXPECT_FALSE(advice[0].serious);
+  EXPECT_TRUE(says(advice[0].line(), {"enp1s0f0", "92.6%", "98.0%", "9000"}));
+}
+
+TEST(HostFindings, EachFaultIsNamedOnce) {
+  EXPECT_TRUE(oneSerious(onHost(Node::spark(1).hcaList("rocep1s0f0")), {"twin roceP2p1s0f0", "idle", "spark1"}));
+  EXPECT_TRUE(oneSerious(onHost(Node::spark(1).otherPort().hcaList("rocep1s0f0")), {"overruled", "roceP2p1s0f1"}));
+  EXPECT_TRUE(oneSerious(onHost(Node::spark(1).setUp(kB0, false)), {"roceP2p1s0f0 on spark1 is down", "enP2p1s0f0"}));
+  Node narrow = Node::spark(1);
+  narrow.host.halves[kB0].pcieWidth = 2;
+  EXPECT_TRUE(oneSerious(onHost(narrow), {"roceP2p1s0f0 at 32 GT/s x2", "166 Gb/s", "fwupdmgr"}));
+  Node misnamed = Node::spark(1);
+  misnamed.settings.ports = {{"mlx5_0", "mlx5_2"}};
+  EXPECT_TRUE(oneSerious(onHost(misnamed), {"NCCL_SPARK_PORTS", "mlx5_2"}));
+}
+
+TEST(PathFindings, HealthyLayoutsHaveNone) {
+  EXPECT_TRUE(overHalves(Node::spark(1).subnetPerHalf().pin(3), Node::spark(2).subnetPerHalf().pin(3)).empty());
+  EXPECT_TRUE(
+      overHalves(Node::spark(1).give(kA0, "169.254.1.1/16"), Node::spark(2).give(kA0, "169.254.9.9/16")).empty());
+  EXPECT_TRUE(overHalves(Node::spark(1).oneSubnet().mtu(1024), Node::spark(2).oneSubnet().mtu(1024)).empty());
+  EXPECT_TRUE(overHalves(Node::spark(1).bothPorts(), Node::spark(2).bothPorts(), {"A0-A1", "B0-B1"}).empty());
+  EXPECT_TRUE(overHalves(Node::server(1, 2, 16), Node::server(2, 2, 16)).empty());
+  EXPECT_TRUE(overHalves(Node::spark(1).hcaList("rocep"), Node::spark(2).hcaList("rocep")).empty());
+}
+
+TEST(PathFindings, AnIdleHalfIsNamedWithItsCause) {
+  EXPECT_TRUE(oneSerious(overHalves(Node::spark(1), Node::spark(2).withoutIpv6(), {"A0-A0"}),
+                         {"one half", "no IP address for roceP2p1s0f0 on spark2"}));
+  EXPECT_TRUE(oneSerious(overHalves(Node::spark(1), Node::spark(2).setUp(kB0, false)), {"on spark2 is down"}));
+  EXPECT_TRUE(oneSerious(overHalves(Node::spark(1), Node::spark(2), {"A0-A0"}), {"did not reach"}));
+  EXPECT_EQ(seriousLines(overHalves(Node::spark(1), Node::spark(1), {"A0-A0"})), Names{}) << "one host";
+}
+
+TEST(PathFindings, ALostMtuSaysWhatItCosts) {
+  EXPECT_TRUE(oneSerious(overHalves(Node::spark(1), Node::spark(2).mtu(1024)), {"92.6%", "interfaces on spark2"}));
+  std::vector<Candidate> kept = findCandidates(Node::spark(1), Node::spark(2));
+  for (Candidate& path : kept) path.mtu = 1024;
+  EXPECT_TRUE(
+      oneSerious(pathFindings(Node::spark(1), Node::spark(2), kept, {}), {"stepped down to 1024", "92.6%", "jumbo"}));
+}
+
+TEST(PathFindings, OverruledSettingsSayWhy) {
+  const Node peer = Node::spark(2).subnetPerHalf();
+  EXPECT_TRUE(oneSerious(overHalves(Node::spark(1).subnetPerHalf().pin(9), peer), {"GID_INDEX", "spark1 is empty"}));
+  EXPECT_TRUE(oneSerious(overHalves(peer, Node::spark(1).subnetPerHalf().pin(2)), {"spark1", "RoCE v1"}));
+  EXPECT_TRUE(
+      oneSerious(overHalves(Node::spark(1).oneSubnet().pin(3), Node::spark(2).oneSubnet().pin(3)), {"ARP flux"}));
+  EXPECT_TRUE(
+      oneSerious(overHalves(Node::spark(1).bothPorts().hcaList("rocep1s0f0,roceP2p1s0f0"), peer, {"A1-A0", "B1-B0"}),
+                 {"NCCL_IB_HCA", "overruled", "rocep1s0f1 on spark1"}));
+}
+
+TEST(NoPath, TcpNeedsAReason) {
+  const auto allowed = [](const Node& first, const Node& second, bool recovering = false) {
+    EXPECT_EQ(tcpAllowed(first, second, recovering), tcpAllowed(second, first, recovering));
+    return tcpAllowed(first, second, recovering);
+  };
+  const auto with = [](const Settings& settings) { return Node{Node::spark(2).host, settings}; };
+  const Node one = Node::spark(1);
+  EXPECT_FALSE(allowed(one, Node::spark(2).bothPorts()));
+  EXPECT_TRUE(allowed(Node::spark(1).bothPorts(), Node::spark(2).bothPorts()));
+  EXPECT_TRUE(allowed(one, one));
+  EXPECT_TRUE(allowed(one, Node::spark(2), true));
+  EXPECT_TRUE(allowed(one, with({.ibDisable = true})));
+  EXPECT_TRUE(allowed(one, with({.tcpFallback = TcpFallback::kAlways})));
+  EXPECT_FALSE(allowed(with({.tcpFallback = TcpFallback::kAlways}), with({.tcpFallback = TcpFallback::kNever}), true));
+}
+
+TEST(NoPath, TcpIsExplained) {
+  const Contact wifi{address("10.0.0.2"), "wlan0", 100, true};
+  EXPECT_TRUE(oneSerious({explainTcp(Node::spark(1).bothPorts(), Node::spark(3).bothPorts(), wifi)},
+                         {"spark1 and spark3", "wlan0", "Wi-Fi", "NCCL_ALGO=Ring"}));
+  EXPECT_TRUE(oneSerious({explainTcp(Node::spark(1), Node::bare(2), wifi)}, {"on spark2", "cable"}));
+  EXPECT_FALSE(explainTcp(Node::bare(1), Node::bare(1), wifi).serious);
+}
+
+TEST(NoPath, TheLikeliestCauseFitsTheEvidence) {
+  const Node first = Node::spark(1).subnetPerHalf().withoutIpv6();
+  Node second = Node::spark(2).subnetPerHalf();
+  EXPECT_TRUE(
+      says(allFailing(first, second, Cause::kNoNeighbour),
+           {"spark1 and spark2", "192.168.100.2", "no neighbour", "no cable", "NCCL_SPARK_TCP_FALLBACK=always"}));
+  EXPECT_TRUE(says(allFailing(first, second, Cause::kNoAnswer), {"4791"}));
+  EXPECT_TRUE(says(allFailing(first, Node::spark(2).oneSubnet(), Cause::kNoAnswer), {"arp_ignore"}));
+  EXPECT_TRUE(
+      says(allFailing(first, Node::spark(2).give(kA0, "10.0.0.2/8"), Cause::kNoRoute), {"no subnet in common"}));
+  EXPECT_TRUE(says(allFailing(first, Node::spark(2).give(kA0, "192.168.100.2/24", 7), Cause::kNoNeighbour),
+                   {"different VLANs"}));
+  EXPECT_TRUE(says(explainNoPath(first, Node::server(2, 1, 16).infiniBand(), {}), {"link layer"}));
+  EXPECT_TRUE(says(explainNoPath(first, Node::bare(2), {}), {"spark2: on spark2, there is no RDMA device"}));
+  second.host.memlockBytes = 65536;
+  EXPECT_TRUE(says(allFailing(first, second, Cause::kNoMemory), {"spark2: on spark2, memory", "64 KiB"}));
+}
+
+TEST(NoPath, StaysOneBoundedLineWhateverThePeerSays) {
+  HostSummary hostile = Node::spark(2).bothPorts();
+  hostile.name = hostile.obstacle = hostile.halves[0].name = "\x1b[2J\n" + std::string(5000, 'x');
+  const std::string line = allFailing(Node::spark(1).bothPorts(), hostile, Cause::kOther);
+  EXPECT_EQ(line, printable(line));
+  EXPECT_LT(line.size(), 2000U);
+  EXPECT_TRUE(says(line, {"28 more failed"}));
+}
+
+TEST(Counters, OnlyHeavyLossOrCongestionIsNamed) {
+  const HalfCounters before{1000, 500, 500};
+  EXPECT_FALSE(judgeCounters("mlx5_0", before, {50'001'000, 2500, 400'000})) << "healthy and busy";
+  EXPECT_FALSE(judgeCounters("mlx5_0", before, {1300, 700, 500})) << "a small sample";
+  EXPECT_FALSE(judgeCounters("mlx5_0", before, {900'000, 0, 0})) << "counters reset";
+  EXPECT_TRUE(
+      oneSerious({judgeCounters("mlx5_0", before, {11'000, 3500, 500}).value()}, {"mlx5_0", "3000 loss events"}));
+  EXPECT_TRUE(oneSerious({judgeCounters("mlx5_0", before, {11'000, 500, 5500}).value()}, {"congested"}));
+}
+
+}  // namespace
+}  // namespace spark::test
