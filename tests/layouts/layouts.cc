@@ -57,8 +57,10 @@ Layout addressed(int prefixLength, const std::array<std::string, 4>& addresses) 
   });
 }
 
-// Link-local addresses would serve too, and hide it if the layout's own did not.
+// Link-local addresses would serve too, and hide it if the layout's own did not. ARP is strict because by default a
+// half's twin answers for it, whatever their subnets, and then link-local addresses are the right choice.
 Layout reachedAt(Layout layout, const std::vector<std::string>& addresses) {
+  for (Node& node : layout.nodes) node.arp = Arp::kOwnAddresses;
   layout.pairs[0].mentions = addresses;
   return layout;
 }
@@ -228,7 +230,8 @@ std::vector<Layout> makeTable() {
     table.push_back(std::move(layout));
   };
 
-  row("SubnetPerHalf", reachedAt(oneCable(), {"192.168.100.11", "192.168.101.11"}));
+  row("SubnetPerHalf", oneCable());
+  row("SubnetPerHalfWithStrictArp", reachedAt(oneCable(), {"192.168.100.11", "192.168.101.11"}));
   row("OneSubnet", oneSubnet(Arp::kAnyInterface));
   row("OneSubnetWithStrictArp", oneSubnet(Arp::kOwnAddresses));
   row("SwappedSubnets",

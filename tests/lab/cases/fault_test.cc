@@ -16,7 +16,7 @@ struct Fault {
   Action mend;
   std::vector<Nic> survivors;  // that must carry the job by RDMA meanwhile
   std::string alert;           // part of what it must say under load; empty if it need say nothing
-  std::string layout = "SubnetPerHalf";
+  std::string layout = "SubnetPerHalfWithStrictArp";  // so that each half is sure to be using its IPv4 address
 };
 
 Action setUp(int node, bool up) {

@@ -7,7 +7,7 @@ namespace {
 
 class Rig : public LabTest {
  protected:
-  void SetUp() override { build("SubnetPerHalf"); }
+  void SetUp() override { build("SubnetPerHalfWithStrictArp"); }
 
   // From half A of guest 0 to that of guest 1. Only a success needs time to be believed.
   static bool pings(bool expected, int bytes = 56) {
