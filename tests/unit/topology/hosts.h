@@ -135,7 +135,8 @@ struct Node {
   }
 
   HalfKey key(size_t half) const { return host.halves[half].key(); }
-  operator HostSummary() const { return summarize(host, settings); }
+  HostSummary summary() const { return summarize(host, settings); }
+  operator HostSummary() const { return summary(); }
 };
 
 // "A0-B1", for a path between Sparks.

@@ -54,7 +54,8 @@ TEST(Ports, NamesServeForSoftRoceAndGiveTwoLinks) {
   for (HalfInfo& half : node.host.halves) half = {.name = half.name, .nodeGuid = half.nodeGuid};
   EXPECT_EQ(portsOf(node), kSparkPorts);
   std::vector<int> links;
-  for (const HalfSummary& half : HostSummary(node).halves) links.push_back(half.link);
+  const HostSummary summary = node;
+  for (const HalfSummary& half : summary.halves) links.push_back(half.link);
   EXPECT_EQ(links, (std::vector{0, 1, 0, 1}));
 }
 

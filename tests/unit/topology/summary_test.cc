@@ -57,7 +57,7 @@ TEST(Summary, GidsSayWhatTheirInterfaceKnows) {
   Node node = Node::spark(1).give(kA0, "10.0.0.1/30", 7).give(kA0, "fd00::1/64").give(kA0, "10.1.0.1/24").pin(3);
   node.host.interfaces[kA0].addresses[1].tentative = true;
   node.host.halves[kA0].gids.back().interfaceIndex = 99;
-  const std::vector<GidSummary> gids = HostSummary(node).halves[0].gids;
+  const std::vector<GidSummary> gids = node.summary().halves[0].gids;
   ASSERT_EQ(gids.size(), 5U);
   EXPECT_EQ(gids[2], (GidSummary{.gid = {address("10.0.0.1")}, .prefixLength = 30, .pinned = true, .vlan = 7}));
   EXPECT_FALSE(gids[3].assigned);
@@ -79,10 +79,10 @@ TEST(Summary, HostIdFollowsNccl) {
   Node first = Node::spark(1);
   Node second = Node::spark(2);
   second.host.name = first.host.name;
-  EXPECT_NE(HostSummary(first).hostId, HostSummary(second).hostId);
+  EXPECT_NE(first.summary().hostId, second.summary().hostId);
   first.settings.hostId = second.settings.hostId = "same";
-  EXPECT_EQ(HostSummary(first).hostId, HostSummary(second).hostId);
-  EXPECT_EQ(HostSummary(first).name, "same");
+  EXPECT_EQ(first.summary().hostId, second.summary().hostId);
+  EXPECT_EQ(first.summary().name, "same");
 }
 
 TEST(Summary, EachObstacleHasItsOwnRemedy) {
