@@ -136,14 +136,14 @@ Layout ethernetMtuOnBothEnds() {
 
 Layout ethernetMtuOnOneEnd() {
   Layout layout = oneCableWith([](Half& half, int node, int) { half.mtu = node == 0 ? kJumboMtu : kEthernetMtu; });
-  layout.pairs = {{.mtu = kRdmaMtuOnEthernet, .mentions = {"MTU", "%"}}};
+  layout.pairs = {{.mtu = kRdmaMtuOnEthernet, .alerts = true, .mentions = {"MTU", "%"}}};
   return layout;
 }
 
 Layout wireDropsJumboFrames() {
   Layout layout = switched(2);
   layout.wires[0].mtu = kEthernetMtu;
-  layout.pairs = {{.mtu = kRdmaMtuOnEthernet, .mentions = {"MTU", "%"}}};
+  layout.pairs = {{.mtu = kRdmaMtuOnEthernet, .alerts = true, .mentions = {"MTU", "%"}}};
   return layout;
 }
 
