@@ -1,2 +1,53 @@
-add_library(net_driver STATIC net_driver.cc)
+# Drives a network table of any version. Filling and checking buffers is its hot loop, so it is always optimised.
+add_library(net_driver STATIC net_driver.cc traffic.cc)
 target_link_libraries(net_driver PUBLIC spark_include)
+set_source_files_properties(traffic.cc PROPERTIES COMPILE_OPTIONS -O1)
+
+# Runs ranks with the shipped library over the drop-in fabric.
+add_library(fabric_job STATIC job.cc)
+target_link_libraries(fabric_job PUBLIC net_driver PRIVATE spark_settings)
+target_compile_options(fabric_job PRIVATE -O0)
+target_compile_definitions(fabric_job PRIVATE
+  SPARK_PLUGIN_LIBRARY="$<TARGET_FILE:nccl-net-spark>"
+  SPARK_FABRIC_LIBRARY="${CMAKE_BINARY_DIR}/fabric/libibverbs.so.1")
+target_link_options(fabric_job INTERFACE LINKER:--export-dynamic-symbol=__tsan_default_options)
+add_dependencies(fabric_job nccl-net-spark)
+
+spark_plugin_library(nccl-net-spark-other-table ${CMAKE_BINARY_DIR}/other-table fixtures/other_table.cc)
+
+file(GLOB sources CONFIGURE_DEPENDS *_test.cc)
+spark_test(contract_test LABEL fabric SOURCES suite.cc ${sources} LIBRARIES fabric_job)
+
+# uses_library(MACRO TARGET): the tests find the target's file through the macro.
+function(uses_library macro target)
+  add_dependencies(contract_test ${target})
+  set_property(SOURCE ${sources} APPEND PROPERTY COMPILE_DEFINITIONS ${macro}="$<TARGET_FILE:${target}>")
+endfunction()
+
+# stand_in(NAME SONAME [DEFINITION]): a library that only poses as another.
+function(stand_in name soname)
+  string(TOLOWER stand_in_${name} target)
+  add_library(${target} MODULE fixtures/stand_in.c)
+  target_compile_definitions(${target} PRIVATE ${ARGN})
+  target_link_options(${target} PRIVATE LINKER:-soname,${soname})
+  uses_library(SPARK_${name}_LIBRARY ${target})
+endfunction()
+
+uses_library(SPARK_OTHER_TABLE_LIBRARY nccl-net-spark-other-table)
+stand_in(EMPTY_VERBS libibverbs.so.1)
+stand_in(OTHER_PLUGIN libnccl-net.so)
+stand_in(SHARED_NCCL libnccl.so.2 AS_SHARED_NCCL)
+stand_in(STATIC_NCCL libframework.so AS_STATIC_NCCL)
+
+add_executable(load_test load_test.c)
+target_link_libraries(load_test PRIVATE ${CMAKE_DL_LIBS})
+# AddressSanitizer can only follow exceptions whose runtime was loaded at the start.
+if(SPARK_SANITIZE)
+  target_link_libraries(load_test PRIVATE -Wl,--no-as-needed stdc++)
+endif()
+add_test(NAME Library.WorksInAPlainCProgram COMMAND load_test $<TARGET_FILE:nccl-net-spark>)
+add_test(NAME Library.ExportsOnlyItsTablesAndNeedsOnlyGlibc COMMAND ${CMAKE_COMMAND}
+  -DLIBRARY=$<TARGET_FILE:nccl-net-spark> -DNM=${CMAKE_NM} -DREADELF=${CMAKE_READELF} -DSANITIZED=${SPARK_SANITIZE}
+  -P ${CMAKE_CURRENT_SOURCE_DIR}/linkage_test.cmake)
+set_tests_properties(Library.WorksInAPlainCProgram Library.ExportsOnlyItsTablesAndNeedsOnlyGlibc
+  PROPERTIES LABELS fabric ENVIRONMENT NCCL_SOCKET_IFNAME=lo)
