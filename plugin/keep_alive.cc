@@ -18,13 +18,11 @@
 namespace spark {
 namespace {
 
-constexpr const char* kDefaultName = "libnccl-net.so";
-
 // The least that the dynamic loader accepts. It holds no code, so it suits any machine and needs no executable mapping.
 struct EmptyLibrary {
   struct Strings {
     char none[1] = "";
-    char name[16] = "libnccl-net.so";
+    char name[24] = "";
     char dependency[24] = "libnccl-net-spark.so";
   };
 
@@ -36,8 +34,10 @@ struct EmptyLibrary {
   Strings strings;
 };
 
-EmptyLibrary makeEmptyLibrary(const Elf64_Ehdr& ours) {
+EmptyLibrary makeEmptyLibrary(std::string_view name, const Elf64_Ehdr& ours) {
   EmptyLibrary library;
+  name.copy(library.strings.name, sizeof library.strings.name - 1);
+
   Elf64_Ehdr& header = library.header;
   std::copy_n(ours.e_ident, EI_NIDENT, header.e_ident);
   header.e_type = ET_DYN;
@@ -70,9 +70,11 @@ EmptyLibrary makeEmptyLibrary(const Elf64_Ehdr& ours) {
   return library;
 }
 
-[[noreturn]] void fail(const std::string& cause) {
-  throw Failure(Failure::Kind::kSystem, "this NCCL will drop the plugin once its last communicator is destroyed, and " +
-                                            cause + "; keep one communicator alive, or use NCCL 2.30.7 or later");
+[[noreturn]] void fail(const DefaultName& name, const std::string& cause) {
+  throw Failure(Failure::Kind::kSystem,
+                format("this NCCL will drop the plugin's %s once its last communicator is destroyed, and %s; keep one "
+                       "communicator alive, or use NCCL 2.30.7 or later",
+                       name.role, cause.c_str()));
 }
 
 void* baseOfObjectHolding(const void* address) {
@@ -88,34 +90,34 @@ struct MemoryFile {
     if (descriptor >= 0) close(descriptor);
   }
 
-  const int descriptor = memfd_create(kDefaultName, MFD_CLOEXEC);
+  const int descriptor = memfd_create("spark-net", MFD_CLOEXEC);
 };
 
-void loadForGood(const EmptyLibrary& library) {
+void loadForGood(const DefaultName& name, const EmptyLibrary& library) {
   const MemoryFile file;
   // A debugger reads the path too, so it must not say "self".
   std::array<char, PATH_MAX> folder{};
   if (file.descriptor < 0 || write(file.descriptor, &library, sizeof library) != sizeof library ||
       !realpath("/proc/self/fd", folder.data()))
-    fail("the cure needs memfd_create and /proc (" + errorText(errno) + ")");
+    fail(name, "the cure needs memfd_create and /proc (" + errorText(errno) + ")");
   // The loader knows a library by its path for ever. Spelled plainly, this one would answer for the next user of the
   // descriptor's number.
   const std::string path = format("%s/../fd/%d", folder.data(), file.descriptor);
   if (!dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE))
-    fail(format("the cure did not load (%s)", dlerror()));
+    fail(name, format("the cure did not load (%s)", dlerror()));
 }
 
 }  // namespace
 
-void answerToDefaultName() {
-  const void* ourBase = baseOfObjectHolding(kDefaultName);
+void answerTo(const DefaultName& name) {
+  const void* ourBase = baseOfObjectHolding(reinterpret_cast<const void*>(answerTo));
   const auto closeLibrary = [](void* handle) { dlclose(handle); };
-  const std::unique_ptr<void, decltype(closeLibrary)> holder(dlopen(kDefaultName, RTLD_LAZY | RTLD_NOLOAD),
+  const std::unique_ptr<void, decltype(closeLibrary)> holder(dlopen(name.library, RTLD_LAZY | RTLD_NOLOAD),
                                                              closeLibrary);
   if (!holder) {
-    loadForGood(makeEmptyLibrary(*static_cast<const Elf64_Ehdr*>(ourBase)));
-  } else if (baseOfObjectHolding(dlsym(holder.get(), "ncclNetPlugin_v11")) != ourBase) {
-    fail("turn to the other libnccl-net.so in this process");
+    loadForGood(name, makeEmptyLibrary(name.library, *static_cast<const Elf64_Ehdr*>(ourBase)));
+  } else if (baseOfObjectHolding(dlsym(holder.get(), name.table)) != ourBase) {
+    fail(name, format("turn to the other %s in this process", name.library));
   }
 }
 

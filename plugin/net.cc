@@ -57,8 +57,8 @@ Result initWithContext(void** context, uint64_t, nccl::CommConfig* config, nccl:
   *context = nullptr;
   return guarded([&] {
     start(logger);
-    // The releases that forget their plugin are those whose newest ABI is v11.
-    if constexpr (kVersion == 11) Process::get().survivePluginUnload();
+    // The releases that forget their network plugin are those whose newest ABI is v11.
+    if constexpr (kVersion == 11) Process::get().surviveUnload(kDefaultNetwork);
     *context = new Context{trafficClassIn(config)};
   });
 }

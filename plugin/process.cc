@@ -4,7 +4,6 @@
 
 #include <mutex>
 
-#include "plugin/keep_alive.h"
 #include "plugin/nccl_release.h"
 #include "settings/values.h"
 #include "spark/failure.h"
@@ -83,10 +82,10 @@ void Process::requireGoodSettings() const {
   if (!reading_.errors.empty()) throw Failure(Failure::Kind::kUsage, reading_.errors.front());
 }
 
-void Process::survivePluginUnload() {
-  if (bypassed() || survivalTried_.exchange(true)) return;
+void Process::surviveUnload(const DefaultName& name) {
+  if (bypassed()) return;
   try {
-    answerToDefaultName();
+    answerTo(name);
   } catch (const Failure& failure) {
     const std::lock_guard lock(startMutex);
     survivalFailure_ = failure.what();

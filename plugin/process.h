@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "plugin/channels.h"
+#include "plugin/keep_alive.h"
 #include "plugin/nccl_log.h"
 #include "plugin/tuning.h"
 #include "settings/reading.h"
@@ -34,7 +35,7 @@ class Process {
   // Started on first use, which caps the channels. A process that only loads the tuner never starts it.
   Network& network();
   void requireGoodSettings() const;
-  void survivePluginUnload();
+  void surviveUnload(const DefaultName& name);
 
   // Advice is of use only to a job that spans hosts. The tuner is told whether it does; where NCCL has not loaded ours,
   // a connection is the best sign.
@@ -63,7 +64,6 @@ class Process {
   std::atomic<Network*> network_ = nullptr;
   std::atomic<bool> tunerLoaded_ = false;
   std::atomic<bool> advised_ = false;
-  std::atomic<bool> survivalTried_ = false;
   std::string survivalFailure_;
   Process* const inherited_;  // the parent's, which NCCL may still point into
 };

@@ -14,19 +14,26 @@ struct Context {
   size_t nodes;
 };
 
+Context* start(size_t nodes, nccl::Logger logger) {
+  Process& process = Process::get();
+  process.log().setLogger(logger);
+  process.noteCommunicator(nodes);
+  return new Context{process.tuning(), nodes};
+}
+
 Result initV4(size_t /*ranks*/, size_t nodes, nccl::Logger logger, void** context) {
   *context = nullptr;
   return guarded([&] {
-    Process& process = Process::get();
-    process.log().setLogger(logger);
-    process.noteCommunicator(nodes);
-    *context = new Context{process.tuning(), nodes};
+    // The releases that forget their tuner are those whose newest ABI for it is v4.
+    Process::get().surviveUnload(kDefaultTuner);
+    *context = start(nodes, logger);
   });
 }
 
-Result initV5(void** context, uint64_t /*commId*/, size_t ranks, size_t nodes, nccl::Logger logger,
+Result initV5(void** context, uint64_t /*commId*/, size_t /*ranks*/, size_t nodes, nccl::Logger logger,
               nccl::NvlinkDomains*, nccl::TunerConstants*) {
-  return initV4(ranks, nodes, logger, context);
+  *context = nullptr;
+  return guarded([&] { *context = start(nodes, logger); });
 }
 
 Result getCollInfo(void* context, nccl::Collective collective, size_t bytes, int /*operations*/, float** costs,

@@ -20,12 +20,14 @@ Choice choiceAt(CostTable table, size_t index) {
   return {static_cast<int>(index / table.protocols), static_cast<int>(index % table.protocols)};
 }
 
+bool isUsable(float cost) { return cost >= 0 && cost < kProhibitiveCost; }
+
 template <class Predicate>
 std::optional<Choice> cheapest(CostTable table, Predicate wanted) {
   std::optional<size_t> best;
   for (size_t index = 0; index < table.costs.size(); ++index) {
     const float cost = table.costs[index];
-    if (cost >= 0 && wanted(choiceAt(table, index)) && (!best || cost < table.costs[*best])) best = index;
+    if (isUsable(cost) && wanted(choiceAt(table, index)) && (!best || cost < table.costs[*best])) best = index;
   }
   if (!best) return std::nullopt;
   return choiceAt(table, *best);
@@ -36,7 +38,7 @@ template <class Predicate>
 void keepOnly(CostTable table, Predicate wanted) {
   if (!cheapest(table, wanted)) return;
   for (size_t index = 0; index < table.costs.size(); ++index)
-    if (!wanted(choiceAt(table, index))) table.costs[index] = nccl::kExcluded;
+    if (isUsable(table.costs[index]) && !wanted(choiceAt(table, index))) table.costs[index] = kProhibitiveCost;
 }
 
 const AllReduceRule* findRule(const TunerTable& table, const TuningQuestion& question) {

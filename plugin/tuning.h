@@ -36,7 +36,11 @@ struct CostTable {
   size_t protocols;
 };
 
-// Excludes entries, though never the last. Returns the channels to use, or 0 to leave them to NCCL.
+// What the tuner rules an entry out with. NCCL's own mark will not do: coming from a tuner, 2.32 takes -1 for the
+// cheapest cost of all.
+inline constexpr float kProhibitiveCost = 1e30F;
+
+// Rules out entries, though never the last. Returns the channels to use, or 0 to leave them to NCCL.
 int tune(const TunerTable& table, const TuningPolicy& policy, const TuningQuestion& question, CostTable costs);
 
 }  // namespace spark

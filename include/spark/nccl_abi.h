@@ -260,7 +260,7 @@ inline constexpr int kLl = 0;
 inline constexpr int kLl128 = 1;
 inline constexpr int kSimple = 2;
 inline constexpr int kProtocols = 3;
-inline constexpr float kExcluded = -1;
+inline constexpr float kExcluded = -1;  // in the table that NCCL hands over
 
 inline constexpr int kMaxChannels = 64;
 

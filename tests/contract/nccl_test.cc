@@ -27,7 +27,7 @@ int askTuner(const Rank& rank, size_t nodes, const std::string& symbol = "ncclTu
                               nccl::kAlgorithms, nccl::kProtocols, 0, &channels),
             Result::kSuccess);
   EXPECT_EQ(costs[nccl::kRing][nccl::kSimple], 0);
-  EXPECT_EQ(costs[nccl::kRing][nccl::kLl128], channels ? nccl::kExcluded : 0);
+  EXPECT_EQ(costs[nccl::kRing][nccl::kLl128] > 0, channels != 0);
 
   if constexpr (std::is_same_v<Table, nccl::TunerV4>) {
     EXPECT_EQ(tuner.destroy(context), Result::kSuccess);
@@ -42,11 +42,14 @@ int channelCap() {
   return value ? std::stoi(value) : 0;
 }
 
-// What NCCL would find if it opened its default plugin now.
-const void* defaultPlugin() {
-  void* library = dlopen("libnccl-net.so", RTLD_NOW | RTLD_NOLOAD);
-  return library ? dlsym(library, "ncclNetPlugin_v11") : nullptr;
+// What NCCL would find if it opened a plugin by its default name now.
+const void* loadedTable(const char* name, const char* symbol) {
+  void* library = dlopen(name, RTLD_NOW | RTLD_NOLOAD);
+  return library ? dlsym(library, symbol) : nullptr;
 }
+
+const void* defaultPlugin() { return loadedTable("libnccl-net.so", "ncclNetPlugin_v11"); }
+const void* defaultTuner() { return loadedTable("libnccl-tuner.so", "ncclTunerPlugin_v4"); }
 
 TEST_P(EveryVersion, InitCapsTheChannels) {
   runRanks(1, [](Rank& rank) {
@@ -111,6 +114,16 @@ TEST_P(EveryVersion, DefaultPluginNameLeadsHereOnlyForReleasesThatForgetOurs) {
   runRanks(1, [](Rank& rank) {
     rank.newCommunicator();
     EXPECT_EQ(defaultPlugin(), GetParam() == 11 ? findTable(rank.pluginLibrary, "ncclNetPlugin_v11") : nullptr);
+  });
+}
+
+TEST(Nccl, DefaultTunerNameLeadsHereOnlyOnceAnOldReleaseHasChosenOurs) {
+  run({.ranks = 1, .version = 10}, [](Rank& rank) {
+    rank.net();
+    askTuner(rank, 2);
+    EXPECT_EQ(defaultTuner(), nullptr);
+    askTuner<nccl::TunerV4>(rank, 2, "ncclTunerPlugin_v4");
+    EXPECT_EQ(defaultTuner(), findTable(rank.pluginLibrary, "ncclTunerPlugin_v4"));
   });
 }
 

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <limits>
 #include <random>
 #include <set>
 
@@ -32,8 +33,11 @@ Costs ncclCosts() {
 // What NCCL would then run, such as "ring/LL x2".
 std::string choice(const Environment& environment, size_t nodes, size_t bytes,
                    Collective collective = Collective::kAllReduce, Costs costs = ncclCosts()) {
+  const Costs offered = costs;
   const int channels = tune(kTunerTable, policyFor(environment), {nodes, collective, bytes}, {costs, nccl::kProtocols});
-  std::replace(costs.begin(), costs.end(), nccl::kExcluded, 1e9F);
+  // Like NCCL 2.32, this takes the lowest number among the entries that it offered, even a negative one.
+  for (size_t at = 0; at < costs.size(); ++at)
+    if (offered[at] == nccl::kExcluded) costs[at] = std::numeric_limits<float>::max();
   const auto best = static_cast<size_t>(std::min_element(costs.begin(), costs.end()) - costs.begin());
   return std::string(std::array{"tree/", "ring/", "collnet/"}.at(best / nccl::kProtocols)) +
          std::array{"LL", "LL128", "Simple"}[best % nccl::kProtocols] + (channels ? format(" x%d", channels) : "");
@@ -70,7 +74,7 @@ TEST(Tuning, ChannelsAreNotSetWhereNcclWouldNotBoundThem) {
 
 TEST(Tuning, NeverLeavesACollectiveWithoutAnAlgorithmNorActsWhenItShouldNot) {
   const TuningPolicy on = policyFor({}), off = policyFor({"NCCL_SPARK_TUNER=0"});
-  const auto usable = [](float cost) { return cost >= 0; };
+  const auto usable = [](float cost) { return cost >= 0 && cost < kProhibitiveCost; };
   std::mt19937 random(1);
   for (int round = 0; round < 5000; ++round) {
     Costs before;
@@ -80,7 +84,8 @@ TEST(Tuning, NeverLeavesACollectiveWithoutAnAlgorithmNorActsWhenItShouldNot) {
     Costs after = before;
     tune(kTunerTable, on, question, {after, nccl::kProtocols});
     ASSERT_EQ(std::any_of(after.begin(), after.end(), usable), std::any_of(before.begin(), before.end(), usable));
-    for (size_t at = 0; at < after.size(); ++at) ASSERT_TRUE(after[at] == before[at] || after[at] == nccl::kExcluded);
+    for (size_t at = 0; at < after.size(); ++at)
+      ASSERT_TRUE(after[at] == before[at] || (usable(before[at]) && after[at] == kProhibitiveCost));
 
     after = before;
     ASSERT_EQ(tune(kTunerTable, off, question, {after, nccl::kProtocols}), 0);
