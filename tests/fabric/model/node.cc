@@ -26,7 +26,7 @@ Node::Node(Fabric& owner, uint32_t position, std::string hostName, NodeOptions o
   using Kind = Interface::Kind;
   addNetdev({.name = "lo", .kind = Kind::kLoopback, .mtu = 65536}).addAddress("127.0.0.1/8");
   addNetdev({.name = "enP7s7", .mtu = 1500, .speedMbps = 10000}).addAddress(format("10.0.0.%u/24", index + 1));
-  if (options.model == NodeOptions::Model::kSpark) addSparkHalves(options.mlx5Names);
+  if (options.model == NodeOptions::Model::kSpark) addSparkHalves(options);
   if (options.model == NodeOptions::Model::kInfiniBand) addInfiniBandHalf();
   if (options.wifi)
     addNetdev({.name = "wlP9s9", .kind = Kind::kWireless, .mtu = 1500}).addAddress(format("10.0.1.%u/24", index + 1));
@@ -37,14 +37,14 @@ Node::Node(Fabric& owner, uint32_t position, std::string hostName, NodeOptions o
 // Odd, as it can be on a Spark.
 uint64_t Node::baseGuid() const { return 0x4cbb470300100003 + (uint64_t{index} << 8); }
 
-void Node::addSparkHalves(bool mlx5Names) {
+void Node::addSparkHalves(const NodeOptions& options) {
   ports.emplace_back(*this);
   ports.emplace_back(*this);
-  for (unsigned side = 0; side < 2; ++side) {
+  for (unsigned side = 0; side < options.halvesPerPort; ++side) {
     const char* domain = side == 0 ? "" : "P2";
     for (unsigned number = 0; number < 2; ++number) {
       const HalfInfo identity{
-          .name = mlx5Names ? format("mlx5_%zu", halves.size()) : format("roce%sp1s0f%u", domain, number),
+          .name = options.mlx5Names ? format("mlx5_%zu", halves.size()) : format("roce%sp1s0f%u", domain, number),
           .nodeGuid = baseGuid() + side * 4 + number,
           .systemImageGuid = baseGuid(),
           .switchId = format("%016lx", __builtin_bswap64(baseGuid())),

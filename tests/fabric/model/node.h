@@ -219,6 +219,7 @@ struct NodeOptions {
   Model model = Model::kSpark;
   bool mlx5Names = false;
   bool wifi = true;
+  unsigned halvesPerPort = 2;
 };
 
 class Node {
@@ -260,7 +261,7 @@ class Node {
   std::vector<Nic*> nics;
 
  private:
-  void addSparkHalves(bool mlx5Names);
+  void addSparkHalves(const NodeOptions& options);
   void addInfiniBandHalf();
   Half& addHalf(Port& ofPort, PcieLink& link, const HalfInfo& identity);
   uint64_t baseGuid() const;
