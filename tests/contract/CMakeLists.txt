@@ -9,9 +9,9 @@ target_link_libraries(fabric_job PUBLIC net_driver PRIVATE spark_settings)
 target_compile_options(fabric_job PRIVATE -O0)
 target_compile_definitions(fabric_job PRIVATE
   SPARK_PLUGIN_LIBRARY="$<TARGET_FILE:nccl-net-spark>"
-  SPARK_FABRIC_LIBRARY="${CMAKE_BINARY_DIR}/fabric/libibverbs.so.1")
+  SPARK_FABRIC_LIBRARY="$<TARGET_FILE:fabric_dropin>")
 target_link_options(fabric_job INTERFACE LINKER:--export-dynamic-symbol=__tsan_default_options)
-add_dependencies(fabric_job nccl-net-spark)
+add_dependencies(fabric_job nccl-net-spark fabric_dropin)
 
 spark_plugin_library(nccl-net-spark-other-table ${CMAKE_BINARY_DIR}/other-table fixtures/other_table.cc)
 
