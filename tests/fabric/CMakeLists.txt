@@ -19,6 +19,9 @@ target_link_options(fabric_dropin PRIVATE LINKER:--version-script=${dropin_expor
 set_target_properties(fabric_dropin PROPERTIES
   OUTPUT_NAME ibverbs SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/fabric LINK_DEPENDS ${dropin_exports})
 
+file(GLOB world_tests CONFIGURE_DEPENDS world/tests/*.cc)
+spark_test(fabric_world_test LABEL fabric SOURCES ${world_tests} LIBRARIES fabric_world)
+
 if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/engine/CMakeLists.txt)
   add_subdirectory(engine)
 endif()

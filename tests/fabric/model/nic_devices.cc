@@ -163,6 +163,7 @@ void Nic::loseDevices() {
 
 void Nic::kill() {
   killed_ = true;
+  for (const auto& qp : qps_) qp->dropPlacements();
   stopHardware();
 }
 

@@ -37,6 +37,8 @@ class QueuePair : public ibv_qp, public std::enable_shared_from_this<QueuePair> 
   void settle(const MemoryRegion& region);
   // Takes it off the hardware for good: what it has completed can be polled, and nothing is flushed.
   void detach();
+  // For a process whose memory is gone.
+  void dropPlacements() { placements_.clear(); }
 
   std::optional<Burst> takeBurst();
   void transmit(Packet packet, Time sent);
