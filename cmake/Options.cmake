@@ -22,6 +22,8 @@ endif()
 if(SPARK_SANITIZE)
   add_compile_options(-fsanitize=${SPARK_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g1)
   add_link_options(-fsanitize=${SPARK_SANITIZE})
+  # The only fences order reads of memory that a GPU writes, which ThreadSanitizer cannot see in any case.
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
 endif()
 
 find_package(Threads REQUIRED)

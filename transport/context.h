@@ -1,0 +1,71 @@
+// What the parts of one engine share. Only the holder of the engine may use it.
+#pragma once
+
+#include <atomic>
+#include <set>
+#include <string>
+
+#include "topology/findings.h"
+#include "transport/local_host.h"
+
+namespace spark {
+
+using ProcessId = uint64_t;
+using Token = std::array<uint64_t, 2>;
+
+// How to reach a process, and the proof that the caller was told so.
+struct Identity {
+  ProcessId id = 0;
+  Token token{};
+  uint16_t port = 0;
+};
+
+// Lets the data path ask the service thread to look at the connections now.
+class Alarm {
+ public:
+  explicit Alarm(Network& network) : network_(network) {}
+
+  void raise() {
+    raised_ = true;
+    network_.wake();
+  }
+  bool take() { return raised_.exchange(false); }
+
+ private:
+  Network& network_;
+  std::atomic<bool> raised_{false};
+};
+
+// Findings already said, kept by the caller from one engine to the next.
+using SaidFindings = std::set<std::string>;
+
+struct Context {
+  Context(Platform platformToUse, Settings settingsToUse, SaidFindings& saidBefore)
+      : platform(std::move(platformToUse)), settings(std::move(settingsToUse)), said(saidBefore) {}
+
+  void sayOnce(const std::string& line, bool serious) {
+    constexpr size_t kMostFindings = 1024;
+    if (said.size() < kMostFindings && said.insert(line).second) say(line, serious);
+  }
+
+  void say(const std::string& line, bool serious) const {
+    if (serious) {
+      platform.log.alert(line);
+    } else {
+      platform.log.info(line);
+    }
+  }
+
+  const Platform platform;
+  const Settings settings;
+  SaidFindings& said;
+  Pass pass{platform.clock};
+  Alarm alarm{platform.network};
+  LocalHost local{platform, settings, pass};
+  Identity self;
+  // Since the counters were last read: halves that had work, and halves that lost a path.
+  std::set<HalfKey> busyHalves;
+  std::set<HalfKey> troubledHalves;
+};
+
+}  // namespace spark

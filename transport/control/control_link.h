@@ -1,0 +1,78 @@
+// The control link to one peer. It delivers each message once and in order, over whichever sockets work.
+#pragma once
+
+#include <deque>
+#include <list>
+#include <optional>
+#include <set>
+#include <utility>
+#include <vector>
+
+#include "transport/control/dialer.h"
+#include "transport/control/line.h"
+
+namespace spark {
+
+class ControlLink {
+ public:
+  static constexpr size_t kMaxLines = 4;
+  static constexpr size_t kMaxUnanswered = 65536;
+
+  ControlLink(Context& context, ProcessId localId, ProcessId remoteId)
+      : context_(context), localId_(localId), remote_{.id = remoteId} {}
+
+  ProcessId localId() const { return localId_; }
+  const Identity& remote() const { return remote_; }
+  void learn(const Token& token, uint16_t port, std::vector<Address> addresses);
+
+  // Takes a socket that the peer dialled.
+  void adopt(std::unique_ptr<Socket> socket);
+  // Returns the number of the message.
+  uint64_t send(const Message& message);
+  // Writes what was sent since the last flush, as far as the sockets take it.
+  void flush();
+  // Returns the messages that have arrived. Dials only while `wanted`. Throws Failure if the peer breaks the protocol.
+  std::vector<Message> serve(bool wanted);
+
+  bool up() const { return !lines_.empty(); }
+  bool everUp() const { return !provenAddresses_.empty(); }
+  bool answered(uint64_t number) const { return number <= answered_; }
+  bool allAnswered() const { return unanswered_.empty(); }
+  // The peer's kernel answers but the process does not, as under a debugger.
+  bool peerIsSlow() const;
+  // The peer's end closed a socket, and nothing has been heard since.
+  bool hungUp() const { return hungUp_; }
+  // For some time nothing has listened at an address where the peer did, and no other address has answered.
+  bool listenerGone() const;
+  // Once, after every address has failed.
+  std::optional<std::string> takeDialFailure() { return std::exchange(dialFailure_, std::nullopt); }
+
+ private:
+  void addLine(std::unique_ptr<Socket> socket);
+  void readLine(std::list<Line>::iterator line, std::vector<Message>& messages);
+  void dropFailedLines();
+  void serveDialer(bool wanted);
+  void writeUnanswered(Line& line);
+  bool overdue() const;
+
+  Context& context_;
+  ProcessId localId_;
+  Identity remote_;
+  std::vector<Address> addresses_;
+  std::set<Address> provenAddresses_;
+
+  std::list<Line> lines_;  // the one that last answered is first
+  std::optional<Dialer> dialer_;
+  Time nextDial_{};
+  Time nextStallCheck_{};
+  std::optional<std::string> dialFailure_;
+  std::optional<Time> refusedSince_;
+  bool hungUp_ = false;
+
+  std::deque<Bytes> unanswered_;
+  uint64_t answered_ = 0;  // the number of the message before the first of those
+  Time waitingSince_{};
+  uint64_t received_ = 0;
+};
+
+}  // namespace spark

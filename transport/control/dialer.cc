@@ -1,0 +1,99 @@
+#include "transport/control/dialer.h"
+
+#include <algorithm>
+#include <cerrno>
+
+namespace spark {
+namespace {
+
+constexpr Duration kWaitForBetter = 30ms;
+constexpr Duration kRedialGap = 200ms;
+
+}  // namespace
+
+Dialer::Dialer(Context& context, const Identity& callee, const std::vector<Address>& addresses, const Claim& claim,
+               Duration patience)
+    : context_(context), callee_(callee), claim_(claim), deadline_(context.pass.now() + patience) {
+  for (const Address& address : addresses) {
+    Call& call = calls_.emplace_back(Call{address});
+    if (context.local.loopbackOnly() && !address.isLoopback()) {
+      call.error = ENETUNREACH;
+    } else {
+      call.redialAt = context.pass.now();
+    }
+  }
+}
+
+std::unique_ptr<Socket> Dialer::serve() {
+  for (Call& call : calls_) advance(call);
+
+  bool betterPending = false;
+  for (Call& call : calls_) {
+    if (!call.socket) continue;
+    if (!call.welcome.whole()) {
+      betterPending = true;
+      continue;
+    }
+    if (!firstWelcome_) firstWelcome_ = context_.pass.now();
+    if (betterPending && !context_.pass.reached(*firstWelcome_ + kWaitForBetter)) return nullptr;
+    const int error = writeRecord(*call.socket, claim_);
+    if (error == 0) return std::move(call.socket);
+    hangUp(call, error);
+  }
+  return nullptr;
+}
+
+void Dialer::advance(Call& call) {
+  if (call.redialAt && context_.pass.reached(*call.redialAt))
+    call = {.address = call.address, .socket = context_.platform.network.dial(call.address, callee_.port)};
+  if (!call.socket) return;
+  if (const int error = greet(call)) hangUp(call, error);
+}
+
+int Dialer::greet(Call& call) {
+  if (!call.knocked) {
+    const int result = call.socket->dialResult();
+    if (result == EINPROGRESS) return context_.pass.reached(deadline_) ? ETIMEDOUT : 0;
+    if (result != 0) return result;
+    call.knocked = true;
+    if (const int error = writeRecord(*call.socket, Knock{.token = callee_.token})) return error;
+  }
+  if (const int error = call.welcome.read(*call.socket)) return error;
+  // No deadline from here: the process may be stopped, and its kernel's answers show that it lives.
+  if (!call.welcome.whole()) return call.socket->stalled() ? ETIMEDOUT : 0;
+  return (call.welcome.record().callee | kSelfBit) == (callee_.id | kSelfBit) ? 0 : EPROTO;
+}
+
+// A crowded gate turns callers away and a local shortage may pass, so only a clear answer from the network is final.
+void Dialer::hangUp(Call& call, int error) {
+  call.socket.reset();
+  call.error = error;
+  const bool final = error == ECONNREFUSED || error == ENETUNREACH || error == EHOSTUNREACH || error == EPROTO;
+  const Time next = context_.pass.now() + kRedialGap;
+  if (!final && next < deadline_) call.redialAt = next;
+}
+
+bool Dialer::failed() const {
+  return std::all_of(calls_.begin(), calls_.end(), [](const Call& call) { return call.failed(); });
+}
+
+bool Dialer::awaitsProcess() const {
+  return std::any_of(calls_.begin(), calls_.end(), [](const Call& call) { return call.socket && call.knocked; });
+}
+
+bool Dialer::refusedAt(const Address& address) const {
+  return std::any_of(calls_.begin(), calls_.end(),
+                     [&](const Call& call) { return call.address == address && call.error == ECONNREFUSED; });
+}
+
+std::string Dialer::describeFailures() const {
+  std::vector<std::string> parts;
+  for (const Call& call : calls_) {
+    const bool stranger = call.error == EPIPE || call.error == ECONNRESET || call.error == EPROTO;
+    parts.push_back(format("%s port %u: %s", call.address.text().c_str(), callee_.port,
+                           stranger ? "another program answered" : errorText(call.error).c_str()));
+  }
+  return join(parts, "; ");
+}
+
+}  // namespace spark

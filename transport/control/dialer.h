@@ -1,0 +1,53 @@
+// Dials a peer's addresses side by side, and yields the best socket on which the peer answers.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "transport/control/greeting.h"
+
+namespace spark {
+
+class Dialer {
+ public:
+  // `addresses` are best first. An address whose host does not answer within `patience` has failed.
+  Dialer(Context& context, const Identity& callee, const std::vector<Address>& addresses, const Claim& claim,
+         Duration patience);
+
+  // Returns the socket once, already claimed.
+  std::unique_ptr<Socket> serve();
+
+  bool failed() const;
+  // A kernel has taken the call, but no process has answered yet.
+  bool awaitsProcess() const;
+  bool refusedAt(const Address& address) const;
+  // "10.0.0.2 port 4000: Connection timed out; ..."
+  std::string describeFailures() const;
+
+ private:
+  struct Call {
+    Address address;
+    std::unique_ptr<Socket> socket;  // null between tries, and after failing
+    bool knocked = false;
+    RecordReader<Welcome> welcome;
+    std::optional<Time> redialAt;
+    int error = 0;
+
+    bool failed() const { return !socket && !redialAt; }
+  };
+
+  void advance(Call& call);
+  int greet(Call& call);
+  void hangUp(Call& call, int error);
+
+  Context& context_;
+  Identity callee_;
+  Claim claim_;
+  Time deadline_;
+  std::optional<Time> firstWelcome_;
+  std::vector<Call> calls_;
+};
+
+}  // namespace spark

@@ -1,0 +1,46 @@
+// The process's one TCP listener. It admits callers that hold the token and tells others nothing.
+#pragma once
+
+#include <list>
+#include <memory>
+#include <vector>
+
+#include "transport/control/greeting.h"
+
+namespace spark {
+
+class Gate {
+ public:
+  static constexpr size_t kMaxHalfOpen = 128;  // of callers yet to show the token; the oldest gives way
+  static constexpr size_t kMaxUnclaimed = 1024;
+  static constexpr Duration kHandshakeTime = 5s;
+
+  struct Admitted {
+    Claim claim;
+    std::unique_ptr<Socket> socket;
+  };
+
+  // Throws Failure.
+  explicit Gate(Context& context);
+
+  uint16_t port() const { return server_->port(); }
+  std::vector<Admitted> serve();
+
+ private:
+  struct Caller {
+    std::unique_ptr<Socket> socket;
+    Time deadline;
+    RecordReader<Knock> knock;
+    RecordReader<Claim> claim;
+  };
+
+  // False once the caller is no longer a stranger, whether welcomed or turned away.
+  bool awaitKnock(Caller& caller);
+
+  Context& context_;
+  std::unique_ptr<ServerSocket> server_;
+  std::list<Caller> strangers_;
+  std::list<Caller> welcomed_;
+};
+
+}  // namespace spark

@@ -1,0 +1,81 @@
+#include "transport/control/handle.h"
+
+#include <algorithm>
+#include <span>
+
+#include "transport/control/wire.h"
+
+namespace spark {
+namespace {
+
+// Each address is its length, 4 or 16, then its bytes. A length of 0, or the end, ends the list.
+constexpr size_t kV4Bytes = 4;
+constexpr size_t kV6Bytes = 16;
+
+std::string capText(uint16_t cap) { return cap == 0 ? "no cap" : std::to_string(cap); }
+
+}  // namespace
+
+HandleBytes encodeHandle(const Handle& handle) {
+  Bytes bytes = WireWriter()
+                    .write(kMagic, kProtocolVersion, handle.agreement.channelCap, handle.agreement.tunerHash)
+                    .write(handle.process.id, handle.process.token, handle.process.port, handle.listener)
+                    .write(handle.hostName.substr(0, Handle::kMaxNameBytes))
+                    .take();
+  for (const Address& address : handle.addresses) {
+    const auto part = std::as_bytes(std::span(address.bytes)).last(address.isV4() ? kV4Bytes : kV6Bytes);
+    if (bytes.size() + 1 + part.size() > kHandleBytes) continue;
+    bytes.push_back(static_cast<std::byte>(part.size()));
+    bytes.insert(bytes.end(), part.begin(), part.end());
+  }
+  HandleBytes result{};
+  std::copy(bytes.begin(), bytes.end(), result.begin());
+  return result;
+}
+
+Handle decodeHandle(const HandleBytes& bytes) {
+  WireReader reader(bytes);
+  if (reader.next<uint32_t>() != kMagic)
+    throw Failure(Failure::Kind::kUsage,
+                  "a peer is using another transport. Install the plugin and set NCCL_NET_PLUGIN=spark on every node; "
+                  "with NCCL_NET=spark as well, a node that lacks it says so");
+  if (const auto version = reader.next<uint16_t>(); version != kProtocolVersion)
+    throw Failure(Failure::Kind::kUsage,
+                  format("a peer speaks protocol version %u and this host version %u. Install the same release of "
+                         "spark-net on every node",
+                         version, kProtocolVersion));
+
+  Handle handle;
+  reader.read(handle.agreement.channelCap, handle.agreement.tunerHash);
+  reader.read(handle.process.id, handle.process.token, handle.process.port, handle.listener, handle.hostName);
+  while (!reader.rest().empty()) {
+    const auto length = reader.next<uint8_t>();
+    if (length == 0) break;
+    requireWellFormed(length == kV4Bytes || length == kV6Bytes, "address in a handle");
+    handle.addresses.push_back(length == kV4Bytes ? Address::fromV4(reader.next<std::array<uint8_t, kV4Bytes>>().data())
+                                                  : Address{reader.next<std::array<uint8_t, kV6Bytes>>()});
+  }
+  requireWellFormed(!handle.addresses.empty() && handle.process.port != 0, "handle without an address");
+  return handle;
+}
+
+std::string disagreement(const std::string& hostName, const Agreement& agreement, const Handle& listener) {
+  if (agreement == listener.agreement) return {};
+  auto first = std::tuple(hostName.substr(0, Handle::kMaxNameBytes), agreement.channelCap, agreement.tunerHash);
+  auto second = std::tuple(listener.hostName, listener.agreement.channelCap, listener.agreement.tunerHash);
+  if (second < first) std::swap(first, second);
+  const auto& [name, cap, hash] = first;
+  const auto& [otherName, otherCap, otherHash] = second;
+
+  if (cap != otherCap)
+    return format(
+        "ranks disagree on the channel cap: %s has %s and %s has %s. Give every node the same "
+        "NCCL_SPARK_CHANNELS, NCCL_MAX_NCHANNELS and NCCL_MIN_NCHANNELS",
+        name.c_str(), capText(cap).c_str(), otherName.c_str(), capText(otherCap).c_str());
+  return format(
+      "ranks disagree on the tuner: %s has hash %08x and %s has %08x. Give every node the same release of "
+      "spark-net and the same NCCL_SPARK_TUNER, NCCL_SPARK_RELAXED_ORDERING, NCCL_ALGO and NCCL_PROTO",
+      name.c_str(), hash, otherName.c_str(), otherHash);
+}
+
+}  // namespace spark

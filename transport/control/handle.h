@@ -1,0 +1,34 @@
+// The 128 bytes that NCCL carries from a listener to the rank that connects to it.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "transport/api.h"
+#include "transport/context.h"
+
+namespace spark {
+
+// These two lead every handle and every call, in every release.
+inline constexpr uint32_t kMagic = 0x4b525053;  // "SPRK"
+inline constexpr uint16_t kProtocolVersion = 1;
+
+struct Handle {
+  static constexpr size_t kMaxNameBytes = 24;
+
+  Agreement agreement;
+  Identity process;
+  ListenerId listener = 0;
+  std::string hostName;
+  std::vector<Address> addresses;  // best first
+};
+
+// Cuts the name short, and leaves out the addresses that do not fit.
+HandleBytes encodeHandle(const Handle& handle);
+// Throws Failure for another transport's handle, or another version's.
+Handle decodeHandle(const HandleBytes& bytes);
+
+// Why a rank on `hostName` cannot work with the listener's, in the same words on both; empty if it can.
+std::string disagreement(const std::string& hostName, const Agreement& agreement, const Handle& listener);
+
+}  // namespace spark

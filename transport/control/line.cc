@@ -1,0 +1,64 @@
+#include "transport/control/line.h"
+
+#include <array>
+#include <cerrno>
+
+namespace spark {
+namespace {
+
+// The length of the message, its number, and the acknowledgement.
+constexpr size_t kHeaderBytes = sizeof(uint32_t) + 2 * sizeof(uint64_t);
+
+}  // namespace
+
+std::optional<Frame> Line::read() {
+  while (true) {
+    if (std::optional<Frame> frame = takeFrame()) return frame;
+    if (error_ != 0) return std::nullopt;
+    std::array<std::byte, 4096> chunk;
+    const Transferred got = socket_->read(chunk);
+    if (got.bytes == 0) {
+      if (got.error != 0) error_ = got.error;
+      if (error_ == 0 && writeFailed_) error_ = ECONNRESET;
+      return std::nullopt;
+    }
+    unread_.insert(unread_.end(), chunk.begin(), chunk.begin() + got.bytes);
+  }
+}
+
+std::optional<Frame> Line::takeFrame() {
+  if (unread_.size() < kHeaderBytes) return std::nullopt;
+  WireReader reader(unread_);
+  const auto length = reader.next<uint32_t>();
+  requireWellFormed(length <= kMaxControlMessageBytes, "too large");
+  if (unread_.size() < kHeaderBytes + length) return std::nullopt;
+  Frame frame;
+  reader.read(frame.number, frame.acknowledged);
+  frame.message.assign(reader.rest().begin(), reader.rest().begin() + length);
+  unread_.erase(unread_.begin(), unread_.begin() + kHeaderBytes + length);
+  return frame;
+}
+
+void Line::write(uint64_t number, uint64_t acknowledged, const Bytes& message) {
+  const Bytes header = WireWriter().write(static_cast<uint32_t>(message.size()), number, acknowledged).take();
+  unwritten_.insert(unwritten_.end(), header.begin(), header.end());
+  unwritten_.insert(unwritten_.end(), message.begin(), message.end());
+  owesAcknowledgement = false;
+}
+
+// A failed write does not end the line at once: the peer's last words may still be waiting to be read.
+void Line::flush() {
+  while (!unwritten_.empty() && !writeFailed_) {
+    const Transferred written = socket_->write(unwritten_, {});
+    writeFailed_ = written.error != 0;
+    if (written.error == ETIMEDOUT) error_ = ETIMEDOUT;
+    if (written.bytes == 0) return;
+    unwritten_.erase(unwritten_.begin(), unwritten_.begin() + static_cast<ptrdiff_t>(written.bytes));
+  }
+}
+
+void Line::checkForStall() {
+  if (error_ == 0 && socket_->stalled()) error_ = ETIMEDOUT;
+}
+
+}  // namespace spark

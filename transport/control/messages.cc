@@ -1,0 +1,127 @@
+#include "transport/control/messages.h"
+
+#include <algorithm>
+#include <bit>
+#include <set>
+
+namespace spark {
+
+static constexpr GidType lastValue(GidType) { return GidType::kRoceV2; }
+static constexpr TcpFallback lastValue(TcpFallback) { return TcpFallback::kNever; }
+static constexpr FailedProbe::Cause lastValue(FailedProbe::Cause) { return FailedProbe::Cause::kOther; }
+
+static auto fields(Address& m) { return std::tie(m.bytes); }
+static auto fields(Gid& m) { return std::tie(m.address, m.type); }
+static auto fields(GidSummary& m) { return std::tie(m.gid, m.prefixLength, m.assigned, m.pinned, m.vlan); }
+static auto fields(HalfSummary& m) {
+  return std::tie(m.key, m.name, m.port, m.link, m.linkMbps, m.wireMbps, m.up, m.listed, m.infiniBand, m.mtu, m.lid,
+                  m.gids);
+}
+static auto fields(Contact& m) { return std::tie(m.address, m.interface, m.speedMbps, m.wireless); }
+static auto fields(HostSummary& m) {
+  return std::tie(m.name, m.hostId, m.halves, m.contacts, m.obstacle, m.memlockAdvice, m.ibDisable, m.tcpFallback);
+}
+static auto fields(PathEnd& m) { return std::tie(m.half, m.gid); }
+static auto fields(Candidate& m) { return std::tie(m.local, m.remote, m.mtu, m.wave, m.fragile, m.unlisted); }
+static auto fields(QpAddress& m) { return std::tie(m.number, m.psn); }
+static auto fields(RemoteMemory& m) { return std::tie(m.address, m.key); }
+static auto fields(Delivered& m) { return std::tie(m.below, m.later); }
+static auto fields(ProbeEnd& m) { return std::tie(m.qp, m.memory); }
+static auto fields(RailOffer& m) { return std::tie(m.path, m.qps); }
+
+static auto fields(Hello& m) { return std::tie(m.token, m.port, m.host); }
+static auto fields(Ping&) { return std::tie(); }
+static auto fields(Goodbye&) { return std::tie(); }
+static auto fields(Notice& m) { return std::tie(m.line, m.serious); }
+static auto fields(ProbeOffer& m) { return std::tie(m.path, m.candidate, m.nonce, m.end); }
+static auto fields(ProbeAnswer& m) { return std::tie(m.path, m.end); }
+static auto fields(PathEnded& m) { return std::tie(m.path, m.cause, m.evidence); }
+static auto fields(PathList& m) { return std::tie(m.paths, m.failure); }
+static auto fields(Open& m) { return std::tie(m.connection, m.listener, m.trafficClass); }
+static auto fields(Offer& m) { return std::tie(m.connection, m.epoch, m.rails, m.grants); }
+static auto fields(Switch& m) { return std::tie(m.connection, m.epoch); }
+static auto fields(SenderClosed& m) { return std::tie(m.connection, m.failure); }
+static auto fields(Answer& m) { return std::tie(m.connection, m.epoch, m.qps); }
+static auto fields(Broken& m) { return std::tie(m.connection, m.epoch, m.evidence); }
+static auto fields(Resume& m) { return std::tie(m.connection, m.epoch, m.delivered); }
+static auto fields(ReceiverClosed& m) { return std::tie(m.connection, m.failure, m.delivered); }
+
+namespace {
+
+constexpr size_t kMaxNameBytes = 255;
+
+bool isMtu(uint16_t mtu) { return std::has_single_bit(mtu) && mtu >= 256 && mtu <= 4096; }
+
+void check(const auto& /*message with no limits but those of its types*/) {}
+
+void check(const QpAddress& qp) {
+  requireWellFormed(qp.number <= QueuePair::kLargestField && qp.psn <= QueuePair::kLargestField, "QP number or PSN");
+}
+
+void check(const Hello& hello) {
+  const HostSummary& host = hello.host;
+  requireWellFormed(hello.port != 0, "port");
+  requireWellFormed(host.name.size() <= kMaxNameBytes, "host name");
+  requireWellFormed(host.halves.size() <= kMaxHalves && host.contacts.size() <= kMaxContacts, "too many devices");
+  std::set<HalfKey> keys;
+  for (const HalfSummary& half : host.halves) {
+    requireWellFormed(half.key != 0 && keys.insert(half.key).second && half.name.size() <= kMaxNameBytes, "half");
+    requireWellFormed(!half.up || isMtu(half.mtu), "MTU");
+    requireWellFormed(half.gids.size() <= kMaxGidsPerHalf, "too many GIDs");
+    for (const GidSummary& gid : half.gids)
+      requireWellFormed(gid.prefixLength <= (gid.gid.address.isV4() ? 32 : 128), "prefix length");
+  }
+}
+
+void check(const ProbeOffer& offer) {
+  requireWellFormed(isMtu(offer.candidate.mtu), "MTU");
+  requireWellFormed(offer.candidate.local.gid.type == offer.candidate.remote.gid.type, "GID types");
+  check(offer.end.qp);
+}
+
+void check(const ProbeAnswer& answer) { check(answer.end.qp); }
+
+void check(const Open& open) {
+  requireWellFormed(open.trafficClass >= -1 && open.trafficClass <= 255, "traffic class");
+}
+
+void check(const Offer& offer) {
+  requireWellFormed(offer.rails.size() <= kMaxRails, "too many rails");
+  for (const RailOffer& rail : offer.rails) {
+    requireWellFormed(!rail.qps.empty() && rail.qps.size() <= kMaxQpsPerHalf, "number of QPs");
+    requireWellFormed(rail.qps.size() == offer.rails[0].qps.size(), "unequal rails");
+    for (const QpAddress& qp : rail.qps) check(qp);
+  }
+}
+
+void check(const Answer& answer) {
+  for (const QpAddress& qp : answer.qps) check(qp);
+}
+
+template <size_t index = 0>
+Message read(size_t wanted, WireReader& reader) {
+  if constexpr (index + 1 < std::variant_size_v<Message>)
+    if (index != wanted) return read<index + 1>(wanted, reader);
+  auto message = reader.next<std::variant_alternative_t<index, Message>>();
+  check(message);
+  return message;
+}
+
+}  // namespace
+
+Bytes encodeMessage(const Message& message) {
+  WireWriter writer;
+  std::visit([&](const auto& body) { writer.write(static_cast<uint8_t>(message.index()), body); }, message);
+  return writer.take();
+}
+
+Message decodeMessage(std::span<const std::byte> bytes) {
+  WireReader reader(bytes);
+  const auto index = reader.next<uint8_t>();
+  requireWellFormed(index < std::variant_size_v<Message>, "unknown kind");
+  Message message = read(index, reader);
+  requireWellFormed(reader.rest().empty(), "too long");
+  return message;
+}
+
+}  // namespace spark

@@ -1,0 +1,46 @@
+#include "transport/counter_watch.h"
+
+#include <utility>
+
+namespace spark {
+namespace {
+
+constexpr Duration kReadingGap = 2s;
+constexpr Duration kRepeatAfter = 10min;
+
+}  // namespace
+
+void CounterWatch::serve() {
+  if (job_ && job_->finished) {
+    if (!job_->failure) judge(*readings_);
+    job_.reset();
+  }
+  if (!job_ && context_.pass.now() >= nextReading_) startReading();
+}
+
+void CounterWatch::startReading() {
+  nextReading_ = context_.pass.now() + kReadingGap;
+  readings_ = std::make_shared<std::vector<Reading>>();
+  for (const HalfInfo& half : context_.local.snapshot().halves)
+    if (context_.busyHalves.contains(half.key())) readings_->push_back({half});
+  context_.busyHalves.clear();
+  if (readings_->empty()) return;
+  job_ = context_.platform.workers.start(Workers::Lane::kProbe, [readings = readings_, &host = context_.platform.host] {
+    for (Reading& reading : *readings) reading.counters = host.counters(reading.half);
+  });
+}
+
+void CounterWatch::judge(const std::vector<Reading>& readings) {
+  // Packets lost with a path have had their line already.
+  for (const HalfKey half : std::exchange(context_.troubledHalves, {})) previous_.erase(half);
+  for (const auto& [half, counters] : readings) {
+    const auto [previous, first] = previous_.try_emplace(half.key(), counters);
+    const std::optional<Finding> finding = first ? std::nullopt : judgeCounters(half.name, previous->second, counters);
+    previous->second = counters;
+    if (!finding || context_.pass.now() < quietUntil_[half.key()]) continue;
+    quietUntil_[half.key()] = context_.pass.now() + kRepeatAfter;
+    context_.say(finding->line(), finding->serious);
+  }
+}
+
+}  // namespace spark

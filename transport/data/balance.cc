@@ -1,0 +1,44 @@
+#include "transport/data/balance.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+namespace spark {
+namespace {
+
+constexpr int kStreakToMove = 4;
+// A step takes this fraction of the backlogged path's share: larger while moves keep their direction.
+constexpr int kBoldestDivisor = 4;
+constexpr int kGentlestDivisor = 32;
+constexpr int kSnapToStart = 12;
+
+uint32_t within(uint64_t share) {
+  return static_cast<uint32_t>(std::clamp<uint64_t>(share, Balance::kLeast, Balance::kWhole - Balance::kLeast));
+}
+
+}  // namespace
+
+Balance::Balance(uint32_t firstMbps, uint32_t secondMbps)
+    : start_(firstMbps == secondMbps ? kWhole / 2
+                                     : within(uint64_t{kWhole} * firstMbps / (uint64_t{firstMbps} + secondMbps))),
+      first_(start_) {}
+
+void Balance::noteBacklog(size_t path) {
+  const int sign = path == 0 ? 1 : -1;
+  const int streak = std::max(sign * streak_.load(std::memory_order_relaxed), 0) + 1;
+  streak_.store(streak < kStreakToMove ? sign * streak : 0, std::memory_order_relaxed);
+  if (streak < kStreakToMove) return;
+
+  const int last = sign * lastMove_.load(std::memory_order_relaxed);
+  const int divisor =
+      last == 0 ? kGentlestDivisor / 2 : std::clamp(last > 0 ? last / 2 : -last * 4, kBoldestDivisor, kGentlestDivisor);
+  lastMove_.store(sign * divisor, std::memory_order_relaxed);
+
+  const uint32_t before = share(path);
+  uint32_t after = within(before - before / divisor);
+  const uint32_t start = startingShare(path);
+  if (before != start && std::abs(static_cast<int>(after - start)) <= kSnapToStart) after = start;
+  first_.store(of(path, after), std::memory_order_relaxed);
+}
+
+}  // namespace spark

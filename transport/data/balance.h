@@ -1,0 +1,37 @@
+// How large messages are divided between two paths. Every connection that sends on both shares one.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+namespace spark {
+
+// Relaxed throughout: nothing else is ordered by these values, and a lost update only delays the next move.
+class Balance {
+ public:
+  static constexpr uint32_t kWhole = 1024;
+  static constexpr uint32_t kLeast = kWhole / 16;
+
+  // Starts in proportion to what each path's PCIe links carry.
+  Balance(uint32_t firstMbps, uint32_t secondMbps);
+
+  // Of `kWhole`, for path 0 or 1.
+  uint32_t share(size_t path) const { return of(path, first_.load(std::memory_order_relaxed)); }
+  uint32_t startingShare(size_t path) const { return of(path, start_); }
+
+  // One path still had stripes queued while the other had none. Below saturation neither does, and nothing moves.
+  void noteBacklog(size_t path);
+  void noteEven() {
+    if (streak_.load(std::memory_order_relaxed) != 0) streak_.store(0, std::memory_order_relaxed);
+  }
+
+ private:
+  static uint32_t of(size_t path, uint32_t first) { return path == 0 ? first : kWhole - first; }
+
+  const uint32_t start_;
+  std::atomic<uint32_t> first_;
+  std::atomic<int> streak_{0};    // of backlogs in a row: positive on path 0, negative on path 1
+  std::atomic<int> lastMove_{0};  // signed likewise; its size is the divisor of the last step
+};
+
+}  // namespace spark

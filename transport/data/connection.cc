@@ -1,0 +1,219 @@
+#include "transport/data/connection.h"
+
+#include <algorithm>
+#include <bit>
+#include <mutex>
+#include <utility>
+
+#include "spark/text.h"
+#include "transport/control/wire.h"
+#include "transport/verbs/registry.h"
+
+namespace spark {
+namespace {
+
+using State = Request::State;
+
+[[noreturn, gnu::cold]] void misuse(const char* text) { throw Failure(Failure::Kind::kUsage, text); }
+[[noreturn, gnu::cold]] void report(const Failure& failure) { throw Failure(failure); }
+
+}  // namespace
+
+Request* postSend(Connection& connection, const void* data, size_t bytes, const Registration* registration) {
+  return connection.send(data, bytes, registration);
+}
+
+Request* postReceive(Connection& connection, void* data, size_t bytes, const Registration* registration) {
+  return connection.receive(data, bytes, registration);
+}
+
+bool testRequest(Request& request, size_t& bytes) { return request.connection->test(request, bytes); }
+
+Connection::Connection(Direction direction, Alarm& alarm, std::string sender, std::string receiver)
+    : direction_(direction), alarm_(alarm), sender_(std::move(sender)), receiver_(std::move(receiver)) {
+  for (Request& request : requests_) request.connection = this;
+}
+
+inline void Connection::checkBuffer(Direction direction, const void* data, size_t bytes,
+                                    const Registration* registration) const {
+  if (direction != direction_) misuse("a connection was used in the wrong direction");
+  if (bytes == 0) return;
+  if (registration == nullptr || !registration->covers(data, bytes) ||
+      registration->writable() != (direction == Direction::kReceive))
+    misuse("a buffer lies outside the memory registered for it. Register all of it on the connection that uses it");
+}
+
+inline bool Connection::post(Request& request) {
+  const Rails::Posting posting = rails_->post(request);
+  if (posting == Rails::Posting::kTooLarge) refuse(request);
+  return posting == Rails::Posting::kPosted;
+}
+
+Request* Connection::send(const void* data, size_t bytes, const Registration* registration) {
+  if (bytes > kMaxMessageBytes) misuse("a message is larger than the limit of 1 GiB. Send it in parts");
+  checkBuffer(Direction::kSend, data, bytes, registration);
+  const std::unique_lock guard(lock_, std::try_to_lock);
+  if (!guard) return nullptr;
+
+  Request& request = requests_[next_];
+  if (request.state == State::kFree && rails_ != nullptr && (unposted_ == next_ || postBacklog())) {
+    request.data = const_cast<std::byte*>(static_cast<const std::byte*>(data));
+    request.registration = registration;
+    request.number = next_;
+    request.bytes = static_cast<uint32_t>(bytes);
+    request.state = State::kOpen;
+    if (post(request)) {
+      unposted_ = ++next_;
+      return &request;
+    }
+    request.state = State::kFree;
+  }
+  if (failure_) report(*failure_);
+  turnedAway_ = true;
+  return nullptr;
+}
+
+Request* Connection::receive(void* data, size_t bytes, const Registration* registration) {
+  checkBuffer(Direction::kReceive, data, bytes, registration);
+  const std::unique_lock guard(lock_, std::try_to_lock);
+  if (!guard) return nullptr;
+  if (failure_) report(*failure_);
+
+  Request& request = requests_[next_];
+  if (request.state != State::kFree) return nullptr;
+  request = {.connection = this,
+             .data = static_cast<std::byte*>(data),
+             .registration = registration,
+             .number = next_++,
+             .room = static_cast<uint32_t>(std::min(bytes, kMaxMessageBytes)),
+             .state = State::kOpen};
+  if (rails_ != nullptr) postBacklog();
+  return &request;
+}
+
+bool Connection::test(Request& request, size_t& bytes) {
+  const std::unique_lock guard(lock_, std::try_to_lock);
+  if (!guard) return false;
+
+  if (request.state == State::kOpen && rails_ != nullptr) {
+    rails_->poll(request);
+    if (unposted_ != next_) postBacklog();
+  }
+  if (request.state == State::kComplete) {
+    request.state = State::kFree;
+    bytes = request.bytes;
+    return true;
+  }
+  if (failure_) report(*failure_);
+  if (request.state == State::kFree) misuse("a request was tested after it had finished");
+  return false;
+}
+
+bool Connection::postBacklog() {
+  for (; unposted_ != next_; unposted_++) {
+    // A message that was delivered on earlier rails is not open, and must not be sent again.
+    Request* request = requests_.open(unposted_);
+    if (request != nullptr && !post(*request)) return false;
+  }
+  return true;
+}
+
+void Connection::refuse(const Request& request) {
+  failure_.emplace(
+      Failure::Kind::kUsage,
+      format("%s tried to send %u bytes to %s, whose receive has room for %u. Check that all ranks call the "
+             "same collectives with the same sizes and NCCL settings",
+             sender_.c_str(), request.bytes, receiver_.c_str(), request.room));
+  rails_ = nullptr;
+  alarm_.raise();
+}
+
+Connection::Sample Connection::sample() {
+  const std::lock_guard guard(lock_);
+  Sample sample{.messages = next_};
+  if (rails_ != nullptr) {
+    rails_->inspect();
+    sample.heard = rails_->heard();
+    sample.fault = rails_->fault();
+    postBacklog();
+  }
+  sample.demand = std::exchange(turnedAway_, false) ||
+                  std::any_of(requests_.begin(), requests_.end(),
+                              [](const Request& request) { return request.state == State::kOpen; });
+  sample.failure = failure_;
+  return sample;
+}
+
+bool Connection::uses(const Registration* registration) {
+  const std::lock_guard guard(lock_);
+  return std::any_of(requests_.begin(), requests_.end(), [&](const Request& request) {
+    return request.state != State::kFree && request.registration == registration;
+  });
+}
+
+void Connection::suspend() {
+  const std::lock_guard guard(lock_);
+  rails_ = nullptr;
+}
+
+bool Connection::drain(Rails& fenced) {
+  const std::lock_guard guard(lock_);
+  return fenced.drain();
+}
+
+Delivered Connection::delivered() {
+  const std::lock_guard guard(lock_);
+  Delivered delivered{.below = next_};
+  for (const Request& request : requests_)
+    if (request.state == State::kOpen) delivered.below = std::min(delivered.below, request.number);
+  for (uint64_t number = delivered.below; number < next_; number++)
+    if (requests_.open(number) == nullptr) delivered.later |= 1U << (number - delivered.below);
+  return delivered;
+}
+
+void Connection::complete(const Delivered& delivered) {
+  const std::lock_guard guard(lock_);
+  for (Request& request : requests_)
+    if (request.state == State::kOpen && delivered.has(request.number)) request.state = State::kComplete;
+}
+
+void Connection::reopenUndelivered(const Delivered& delivered) {
+  const std::lock_guard guard(lock_);
+  requireWellFormed(
+      delivered.below <= next_ && static_cast<uint64_t>(std::bit_width(delivered.later)) <= next_ - delivered.below,
+      "delivery of a message never sent");
+  for (Request& request : requests_)
+    if (request.state == State::kComplete && !delivered.has(request.number)) request.state = State::kOpen;
+
+  // The buffer of a send reported done may have been refilled, so sending it again could deliver the wrong data.
+  for (uint64_t number = delivered.below; number < next_; number++)
+    if (!delivered.has(number) && requests_.open(number) == nullptr)
+      throw Failure(Failure::Kind::kRemote,
+                    format("a device of %s acknowledged a message from %s and then lost it, so the job cannot go on "
+                           "safely. Look in the kernel log of %s for a device fault",
+                           receiver_.c_str(), sender_.c_str(), receiver_.c_str()));
+}
+
+void Connection::resume(Rails& rails) {
+  const std::lock_guard guard(lock_);
+  if (failure_) return;
+  rails.attach(requests_, alarm_);
+  rails_ = &rails;
+  unposted_ = next_;
+  for (Request& request : requests_) {
+    if (request.state != State::kOpen) continue;
+    unposted_ = std::min(unposted_, request.number);
+    request.awaitedRails = 0;
+    request.striped = false;
+    if (direction_ == Direction::kReceive) request.bytes = 0;
+  }
+  postBacklog();
+}
+
+void Connection::fail(const Failure& failure) {
+  const std::lock_guard guard(lock_);
+  rails_ = nullptr;
+  if (!failure_) failure_ = failure;
+}
+
+}  // namespace spark

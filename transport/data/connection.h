@@ -1,0 +1,77 @@
+// One NCCL send or receive comm: its requests, which outlive any set of rails.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "transport/data/connection_lock.h"
+#include "transport/data/delivered.h"
+#include "transport/data/rails.h"
+
+namespace spark {
+
+class Connection {
+ public:
+  enum class Direction : uint8_t { kSend, kReceive };
+
+  struct Sample {
+    bool demand = false;    // a request is open, or a send has been turned away since the last sample
+    uint64_t messages = 0;  // accepted so far
+    std::array<uint64_t, kMaxRails> heard{};
+    std::optional<RailFault> fault;
+    std::optional<Failure> failure;
+  };
+
+  Connection(Direction direction, Alarm& alarm, std::string sender, std::string receiver);
+  Connection(const Connection&) = delete;
+  Connection& operator=(const Connection&) = delete;
+
+  Direction direction() const { return direction_; }
+
+  // The data path.
+
+  Request* send(const void* data, size_t bytes, const Registration* registration);
+  Request* receive(void* data, size_t bytes, const Registration* registration);
+  bool test(Request& request, size_t& bytes);
+
+  // The service thread.
+
+  // Also makes progress, for a caller that makes none.
+  Sample sample();
+  bool uses(const Registration* registration);
+
+  // Takes the rails from the data path, so that they can be fenced.
+  void suspend();
+  bool drain(Rails& fenced);
+  // The receiver's account. It is final once the rails are drained.
+  Delivered delivered();
+  // The sender completes what was delivered.
+  void complete(const Delivered& delivered);
+  // It then reopens the rest, to be sent again. Throws Failure if one of those was reported done.
+  void reopenUndelivered(const Delivered& delivered);
+  // Grants or sends every open request again, on these rails.
+  void resume(Rails& rails);
+  // Requests that are complete stay so; all others fail, as do later ones.
+  void fail(const Failure& failure);
+
+ private:
+  void checkBuffer(Direction direction, const void* data, size_t bytes, const Registration* registration) const;
+  bool postBacklog();
+  bool post(Request& request);
+  [[gnu::cold]] void refuse(const Request& request);
+
+  ConnectionLock lock_;
+  const Direction direction_;
+  bool turnedAway_ = false;
+  Rails* rails_ = nullptr;
+  uint64_t next_ = 0;      // the number of the next message
+  uint64_t unposted_ = 0;  // open messages from this one on have not been given to the rails
+  std::optional<Failure> failure_;
+  Requests requests_;
+
+  Alarm& alarm_;
+  const std::string sender_;
+  const std::string receiver_;
+};
+
+}  // namespace spark

@@ -1,0 +1,72 @@
+#include "transport/data/rdma_rails.h"
+
+#include "spark/text.h"
+
+namespace spark {
+
+RdmaRails::RdmaRails(std::vector<RailPlan> plans) : plans_(std::move(plans)), qpsPerRail_(plans_[0].randoms.size()) {}
+
+void RdmaRails::createQueues(Registry& registry, const QueuePair::Shape& shape) {
+  for (railInHand_ = 0; railInHand_ < railCount(); railInHand_++) {
+    const RailPlan& plan = plans_[railInHand_];
+    Rail& rail = rails_[railInHand_];
+    registry.enlist(plan.half);
+    rail.slot = plan.half->slot();
+    // Room for every request to be flushed at once.
+    rail.cq = std::make_unique<CompletionQueue>(plan.half, qpsPerRail_ * (shape.sends + shape.receives));
+    for (size_t qp = 0; qp < qpsPerRail_; qp++) {
+      rail.qps[qp] = std::make_unique<QueuePair>(*rail.cq, shape, plan.wiring, plan.randoms[qp], qp);
+      rail.flushesDue |= 1U << qp;
+    }
+  }
+  railInHand_ = kHome;
+}
+
+void RdmaRails::connect(const std::vector<QpAddress>& remote) {
+  for (railInHand_ = 0; railInHand_ < railCount(); railInHand_++)
+    for (size_t qp = 0; qp < qpsPerRail_; qp++)
+      rails_[railInHand_].qps[qp]->connect(plans_[railInHand_].wiring, remote.at(railInHand_ * qpsPerRail_ + qp));
+  railInHand_ = kHome;
+}
+
+std::vector<QpAddress> RdmaRails::addresses() const {
+  std::vector<QpAddress> addresses;
+  for (size_t rail = 0; rail < railCount(); rail++)
+    for (size_t qp = 0; qp < qpsPerRail_; qp++) addresses.push_back(rails_[rail].qps[qp]->address());
+  return addresses;
+}
+
+void RdmaRails::pollAll() {
+  for (size_t rail = 0; rail < railCount(); rail++)
+    while (pollRail(rail) == kPollBatch) continue;
+}
+
+void RdmaRails::inspect() {
+  pollAll();
+  for (size_t rail = 0; rail < railCount(); rail++) {
+    bool faulted = rails_[rail].cq->faulted();
+    for (size_t qp = 0; qp < qpsPerRail_; qp++) faulted = faulted || rails_[rail].qps[qp]->faulted();
+    if (faulted) noteFault(rail, half(rail)->name() + " raised an error event for a queue");
+  }
+}
+
+void RdmaRails::fence() {
+  for (size_t rail = 0; rail < railCount(); rail++)
+    for (size_t qp = 0; qp < qpsPerRail_; qp++)
+      if (!rails_[rail].qps[qp]->fence() || rails_[rail].cq->faulted()) rails_[rail].flushesDue &= ~(1U << qp);
+}
+
+void RdmaRails::noteFailedCall(size_t rail, const char* call, int error) {
+  noteFault(rail, half(rail)->failure(call, error).what());
+}
+
+void RdmaRails::noteFailedCompletion(size_t rail, const ibv_wc& completion) {
+  if (!fault())
+    noteFault(rail, format("a QP on %s gave %s", half(rail)->name().c_str(), describe(completion.status).c_str()));
+}
+
+void RdmaRails::noteStrayCompletion(size_t rail) {
+  noteFault(rail, half(rail)->name() + " gave a completion that matches no open request");
+}
+
+}  // namespace spark

@@ -1,0 +1,92 @@
+// What the two ends of RDMA rails have in common: their queues, and the records that pass between them.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "transport/data/rails.h"
+#include "transport/verbs/queues.h"
+
+namespace spark {
+
+// The receiver writes one of these into the sender's ring for each buffer.
+struct Grant {
+  uint64_t address;
+  uint32_t room;
+  std::array<uint32_t, kMaxRails> keys;
+  uint32_t unused;
+  uint64_t tag;  // the message's number plus one. It comes last, so strict ordering places it last
+};
+
+struct alignas(64) GrantSlot {
+  Grant grant;
+};
+
+// The immediate of every stripe: the low bits of its message's number, and whether another stripe exists.
+inline constexpr uint32_t kStripedBit = 1U << 31;
+inline constexpr uint32_t kNumberBits = kStripedBit - 1;
+
+struct RailPlan {
+  std::shared_ptr<OpenHalf> half;
+  Wiring wiring;
+  std::vector<uint64_t> randoms;  // one for each QP
+};
+
+class RdmaRails : public Rails {
+ public:
+  static constexpr size_t kHome = 0;
+
+  size_t railCount() const { return plans_.size(); }
+  size_t qpsPerRail() const { return qpsPerRail_; }
+  // The rail that was being built when `create` or `connect` threw.
+  size_t railInHand() const { return railInHand_; }
+
+  // These two block, so they run on a helper thread. They throw Failure.
+  virtual void create(Registry& registry) = 0;
+  void connect(const std::vector<QpAddress>& remote);
+
+  // Rail by rail.
+  std::vector<QpAddress> addresses() const;
+
+  void inspect() override;
+  void fence() override;
+
+ protected:
+  static constexpr size_t kPollBatch = 16;
+
+  struct Rail {
+    size_t slot = 0;
+    std::unique_ptr<CompletionQueue> cq;
+    std::array<std::unique_ptr<QueuePair>, kMaxQpsPerHalf> qps;
+    uint32_t flushesDue = 0;  // a bit for each QP that has yet to show the end of its completions
+  };
+
+  explicit RdmaRails(std::vector<RailPlan> plans);
+
+  void createQueues(Registry& registry, const QueuePair::Shape& shape);
+  const std::shared_ptr<OpenHalf>& half(size_t rail) const { return plans_[rail].half; }
+  size_t qpFor(uint64_t number) const { return qpsPerRail_ == 1 ? 0 : number % qpsPerRail_; }
+
+  // Handles one batch of completions, and returns how many there were.
+  virtual size_t pollRail(size_t rail) = 0;
+  void pollAll();
+  std::span<const ibv_wc> takeCompletions(size_t rail, std::span<ibv_wc> room) {
+    const int count = rails_[rail].cq->poll(room);
+    if (count < 0) noteFailedCall(rail, "ibv_poll_cq", EPROTO);
+    return room.first(count < 0 ? 0 : static_cast<size_t>(count));
+  }
+
+  [[gnu::cold]] void noteFailedCall(size_t rail, const char* call, int error);
+  [[gnu::cold]] void noteFailedCompletion(size_t rail, const ibv_wc& completion);
+  [[gnu::cold]] void noteStrayCompletion(size_t rail);
+
+  std::array<Rail, kMaxRails> rails_;
+
+ private:
+  std::vector<RailPlan> plans_;
+  size_t qpsPerRail_;
+  size_t railInHand_ = 0;
+};
+
+}  // namespace spark

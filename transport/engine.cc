@@ -1,0 +1,176 @@
+#include "transport/engine.h"
+
+#include <algorithm>
+
+namespace spark {
+namespace {
+
+// A rank that cannot agree waits this long at most for the listener to hear so, since its process may then exit.
+constexpr Duration kTimeToTellListener = 250ms;
+
+}  // namespace
+
+Engine::Engine(Platform platform, Settings settings, Agreement agreement, SaidFindings& said)
+    : context_(std::move(platform), std::move(settings), said), agreement_(agreement), gate_(context_) {
+  const std::function<uint64_t()>& random = context_.platform.random;
+  context_.self = {.id = random() & ~kSelfBit, .token = {random(), random()}, .port = gate_.port()};
+  // So that an id from an earlier engine names nothing here.
+  nextListener_ = (random() >> 2) + 1;
+}
+
+Engine::~Engine() {
+  for (auto& [id, peer] : peers_) peer.sayGoodbye();
+}
+
+ListenerId Engine::listen(Owner owner, HandleBytes& handle) {
+  context_.pass.readClock();
+  const HostSummary& host = context_.local.summary();
+  Handle contents{
+      .agreement = agreement_, .process = context_.self, .listener = nextListener_++, .hostName = host.name};
+  for (const Contact& contact : host.contacts) contents.addresses.push_back(contact.address);
+  handle = encodeHandle(contents);
+  listeners_[contents.listener] = {.owner = owner, .lastPolled = context_.pass.now()};
+  return contents.listener;
+}
+
+Connection* Engine::connect(const HandleBytes& handle, const ConnectOptions& options) {
+  context_.pass.readClock();
+  const Handle contents = decodeHandle(handle);
+  const AttemptKey key{contents.process.id, contents.listener};
+  auto attempt = attempts_.find(key);
+  if (attempt == attempts_.end()) attempt = attempts_.emplace(key, begin(contents, options)).first;
+  attempt->second.lastPolled = context_.pass.now();
+
+  SendEnd& end = *attempt->second.end;
+  if (end.ready()) {
+    attempts_.erase(attempt);
+    return handOut(end);
+  }
+  const bool listenerTold = end.peer().link().allAnswered() || context_.pass.now() >= attempt->second.failAfter;
+  if (!end.failure() || !listenerTold) return nullptr;
+  attempts_.erase(attempt);
+  discard(end);
+  throw Failure(*end.failure());
+}
+
+Engine::Attempt Engine::begin(const Handle& handle, const ConnectOptions& options) {
+  Peer* callee = peer(handle.process.id);
+  if (callee == nullptr) throw Failure(Failure::Kind::kUsage, format("more than %zu peers", kMaxPeers));
+  callee->learn(handle);
+  Attempt attempt{.owner = options.owner, .end = &callee->open(handle.listener, options)};
+  if (const std::string why = disagreement(context_.local.summary().name, agreement_, handle); !why.empty()) {
+    attempt.end->fail(Failure(Failure::Kind::kUsage, why));
+    attempt.end->serve(false);
+    attempt.failAfter = context_.pass.now() + kTimeToTellListener;
+  }
+  context_.platform.network.wake();
+  return attempt;
+}
+
+Connection* Engine::accept(ListenerId listener) {
+  context_.pass.readClock();
+  const auto found = listeners_.find(listener);
+  if (found == listeners_.end()) throw Failure(Failure::Kind::kUsage, "accept was called on a listener that is closed");
+  auto& [owner, lastPolled, waitingSince, pending] = found->second;
+  lastPolled = context_.pass.now();
+  if (pending.empty()) {
+    if (!waitingSince) waitingSince = lastPolled;
+    if (lastPolled - *waitingSince < kHandshakeLifetime) return nullptr;
+    throw Failure(Failure::Kind::kRemote,
+                  format("no peer has called for %s. Look in the other ranks' logs, and check that every node has "
+                         "NCCL_NET_PLUGIN=spark",
+                         inSeconds(kHandshakeLifetime).c_str()));
+  }
+
+  RecvEnd& end = *pending.front();
+  if (!end.ready() && !end.failure()) return nullptr;
+  pending.pop_front();
+  waitingSince.reset();
+  if (end.ready()) return handOut(end);
+  discard(end);
+  throw Failure(*end.failure());
+}
+
+Connection* Engine::handOut(End& end) {
+  connections_[&end.connection()] = &end;
+  return &end.connection();
+}
+
+void Engine::closeListener(ListenerId listener) {
+  if (const auto entry = listeners_.extract(listener))
+    for (RecvEnd* end : entry.mapped().pending) discard(*end);
+}
+
+void Engine::close(const Connection* connection) {
+  if (const auto entry = connections_.extract(connection)) discard(*entry.mapped());
+}
+
+void Engine::release(Owner owner) {
+  discardIf([owner](Owner its, Time /*lastPolled*/) { return its == owner; });
+}
+
+void Engine::discardIf(const std::function<bool(Owner, Time)>& abandoned) {
+  for (auto entry = listeners_.begin(); entry != listeners_.end();) {
+    const auto& [id, listener] = *entry++;
+    if (abandoned(listener.owner, listener.lastPolled)) closeListener(id);
+  }
+  std::erase_if(attempts_, [&](const auto& entry) {
+    if (!abandoned(entry.second.owner, entry.second.lastPolled)) return false;
+    discard(*entry.second.end);
+    return true;
+  });
+}
+
+// The end itself lasts at least until the next pass.
+void Engine::discard(End& end) {
+  end.close();
+  flush(end);
+}
+
+void Engine::flush(End& end) {
+  end.peer().link().flush();
+  context_.platform.network.wake();
+}
+
+End* Engine::find(const Connection* connection) const {
+  const auto found = connections_.find(connection);
+  return found == connections_.end() ? nullptr : found->second;
+}
+
+Peer* Engine::peer(ProcessId id) {
+  if (peers_.size() >= kMaxPeers && !peers_.contains(id)) return nullptr;
+  const auto acceptor = [this](ListenerId listener, RecvEnd& end) {
+    const auto found = listeners_.find(listener);
+    if (found == listeners_.end() || found->second.pending.size() >= kMaxPendingPerListener) return false;
+    found->second.pending.push_back(&end);
+    return true;
+  };
+  const ProcessId self = context_.self.id;
+  return &peers_.try_emplace(id, context_, id == self ? self | kSelfBit : self, id, acceptor).first->second;
+}
+
+Duration Engine::serve() {
+  Pass& pass = context_.pass;
+  pass.begin();
+  const bool tick = pass.now() >= nextTick_;
+  if (tick) nextTick_ = pass.now() + Pass::kTick;
+  pass.reached(nextTick_);
+
+  const LocalHost::News news = context_.local.serve(
+      std::any_of(peers_.begin(), peers_.end(), [](const auto& entry) { return entry.second.wantsPaths(); }));
+  const bool alarmed = context_.alarm.take() || news.queueFaulted;
+  for (auto& [claim, socket] : gate_.serve())
+    if (Peer* caller = peer(claim.caller)) caller->adopt(claim, std::move(socket));
+
+  for (auto& [id, peer] : peers_) {
+    peer.noteNews(news);
+    peer.serve(tick ? Peer::Depth::kTick : alarmed ? Peer::Depth::kSample : Peer::Depth::kMessages);
+  }
+  std::erase_if(peers_, [](const auto& entry) { return entry.second.forgettable(); });
+
+  counters_.serve();
+  if (tick) discardIf([&](Owner /*owner*/, Time lastPolled) { return pass.now() - lastPolled > kHandshakeLifetime; });
+  return pass.sleep();
+}
+
+}  // namespace spark

@@ -1,0 +1,77 @@
+// One process's listeners, peers and connections. It has no thread and no lock: its holder calls it from one thread at
+// a time, and calls `serve` when woken or when the time that `serve` returned is up.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <unordered_map>
+
+#include "transport/control/gate.h"
+#include "transport/counter_watch.h"
+#include "transport/peer/peer.h"
+
+namespace spark {
+
+class Engine {
+ public:
+  static constexpr size_t kMaxPeers = 1024;
+  static constexpr size_t kMaxPendingPerListener = 64;
+  // NCCL closes nothing after an abort in mid-handshake, and before version 11 never says that it is finished.
+  static constexpr Duration kHandshakeLifetime = 30min;
+
+  // Throws Failure, as do the calls below.
+  Engine(Platform platform, Settings settings, Agreement agreement, SaidFindings& said);
+  ~Engine();
+
+  ListenerId listen(Owner owner, HandleBytes& handle);
+  // Both return null until the connection is ready.
+  Connection* connect(const HandleBytes& handle, const ConnectOptions& options);
+  Connection* accept(ListenerId listener);
+
+  void closeListener(ListenerId listener);
+  void close(const Connection* connection);
+  void release(Owner owner);
+
+  // Null unless `connect` or `accept` returned it and it is not closed.
+  End* find(const Connection* connection) const;
+  const std::shared_ptr<Registry>& registry() const { return context_.local.registry(); }
+  // Writes out what calls on an end have left to say.
+  void flush(End& end);
+
+  Duration serve();
+  bool unused() const { return listeners_.empty() && attempts_.empty() && connections_.empty(); }
+
+ private:
+  struct Listener {
+    Owner owner = 0;
+    Time lastPolled;
+    std::optional<Time> waitingSince;
+    std::deque<RecvEnd*> pending;
+  };
+  struct Attempt {
+    Owner owner = 0;
+    Time lastPolled;
+    SendEnd* end = nullptr;
+    Time failAfter{};
+  };
+  using AttemptKey = std::pair<ProcessId, ListenerId>;
+
+  Peer* peer(ProcessId id);
+  Attempt begin(const Handle& handle, const ConnectOptions& options);
+  Connection* handOut(End& end);
+  void discard(End& end);
+  void discardIf(const std::function<bool(Owner owner, Time lastPolled)>& abandoned);
+
+  Context context_;
+  const Agreement agreement_;
+  Gate gate_;
+  CounterWatch counters_{context_};
+  std::map<ProcessId, Peer> peers_;
+  std::map<ListenerId, Listener> listeners_;
+  std::map<AttemptKey, Attempt> attempts_;
+  std::unordered_map<const Connection*, End*> connections_;
+  ListenerId nextListener_;
+  Time nextTick_{};
+};
+
+}  // namespace spark

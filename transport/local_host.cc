@@ -1,0 +1,168 @@
+#include "transport/local_host.h"
+
+#include <algorithm>
+#include <cerrno>
+
+#include "spark/text.h"
+#include "transport/verbs/queues.h"
+
+namespace spark {
+namespace {
+
+constexpr Duration kScanGap = 20ms;  // events come in bursts
+constexpr Duration kScanWhileMissing = 1s;
+constexpr Duration kScanWhileWanting = 3s;
+constexpr size_t kMostEventsAtOnce = 256;
+
+}  // namespace
+
+LocalHost::LocalHost(const Platform& platform, const Settings& settings, Pass& pass)
+    : platform_(platform), settings_(settings), pass_(pass) {
+  Scan scan;
+  scan.run(platform_.host, settings_.ibDisable ? nullptr : platform_.verbs);
+  adopt(std::move(scan));
+  registry_ = std::make_shared<Registry>(settings_.relaxedOrdering, summary_.memlockAdvice);
+}
+
+bool LocalHost::loopbackOnly() const {
+  return std::all_of(summary_.contacts.begin(), summary_.contacts.end(),
+                     [](const Contact& contact) { return contact.address.isLoopback(); });
+}
+
+std::shared_ptr<OpenHalf> LocalHost::half(HalfKey key) const {
+  for (const Slot& slot : slots_) {
+    if (slot.key != key) continue;
+    if (slot.half) return slot.half;
+    if (slot.failure) throw Failure(*slot.failure);
+  }
+  throw Failure(Failure::Kind::kSystem, "the device has vanished", ENODEV);
+}
+
+bool LocalHost::holds(HalfKey key, const Gid& gid, uint32_t index) const {
+  for (const HalfInfo& half : snapshot_.halves)
+    for (const GidEntry& entry : half.gids)
+      if (half.key() == key && entry.index == index && entry.gid == gid) return true;
+  return false;
+}
+
+LocalHost::News LocalHost::serve(bool wanting) {
+  News news;
+  for (Slot& slot : slots_) {
+    if (!slot.half) continue;
+    readEvents(*slot.half, news);
+    if (!slot.half->vanished()) continue;
+    news.lostHalves.emplace_back(slot.key, "vanished or reported a fatal error");
+    slot.half.reset();
+    scanDue_ = true;
+  }
+
+  if (scanJob_ && scanJob_->finished) {
+    if (scanJob_->failure) {
+      scanDue_ = true;
+    } else {
+      news.snapshotChanged = adopt(std::move(*scan_));
+      scanInForce_ = scansBegun_;
+    }
+    scanJob_.reset();
+    scan_.reset();
+  }
+  if (scanJob_) return news;
+  if ((scanDue_ && pass_.reached(lastScan_ + kScanGap)) ||
+      (missesHalves() && pass_.reached(lastScan_ + kScanWhileMissing)) ||
+      (wanting && pass_.reached(lastScan_ + kScanWhileWanting)))
+    startScan();
+  return news;
+}
+
+void LocalHost::readEvents(OpenHalf& half, News& news) {
+  for (size_t count = 0; count < kMostEventsAtOnce; count++) {
+    ibv_async_event event{};
+    if (const int error = half.verbs().getAsyncEvent(half.context(), &event)) {
+      if (error == EIO) half.markVanished();
+      return;
+    }
+    void* faultFlag = nullptr;
+    bool portDown = false;
+    switch (event.event_type) {
+      case IBV_EVENT_QP_FATAL:
+      case IBV_EVENT_QP_REQ_ERR:
+      case IBV_EVENT_QP_ACCESS_ERR: faultFlag = event.element.qp->qp_context; break;
+      case IBV_EVENT_CQ_ERR: faultFlag = event.element.cq->cq_context; break;
+      case IBV_EVENT_DEVICE_FATAL: half.markVanished(); break;
+      case IBV_EVENT_PORT_ERR: portDown = event.element.port_num == half.portNumber(); [[fallthrough]];
+      case IBV_EVENT_PORT_ACTIVE:
+      case IBV_EVENT_GID_CHANGE:
+      case IBV_EVENT_LID_CHANGE:
+      case IBV_EVENT_PKEY_CHANGE: scanDue_ = true; break;
+      default: break;
+    }
+    if (faultFlag != nullptr) {
+      *static_cast<FaultFlag*>(faultFlag) = true;
+      news.queueFaulted = true;
+    }
+    half.verbs().ackAsyncEvent(&event);
+    if (portDown) news.lostHalves.emplace_back(half.key(), "went down");
+  }
+  pass_.repeatWithin(0s);
+}
+
+void LocalHost::startScan() {
+  scanDue_ = false;
+  lastScan_ = pass_.now();
+  scansBegun_++;
+  scan_ = std::make_shared<Scan>(Scan{.slots = slots_});
+  Verbs* verbs = settings_.ibDisable ? nullptr : platform_.verbs;
+  scanJob_ = platform_.workers.start(Workers::Lane::kUrgent,
+                                     [scan = scan_, registry = registry_, &host = platform_.host, verbs] {
+                                       registry->dismissVanished();
+                                       scan->run(host, verbs);
+                                     });
+}
+
+// Halves that are down are opened too, for the event that says they have come up.
+void LocalHost::Scan::run(Host& host, Verbs* verbs) {
+  snapshot = host.snapshot();
+  if (verbs == nullptr) return;
+  for (const bool active : {true, false}) {
+    for (const HalfInfo& info : snapshot.halves) {
+      if ((info.state == HalfInfo::State::kActive) != active) continue;
+      auto slot = std::find_if(slots.begin(), slots.end(), [&](const Slot& known) { return known.key == info.key(); });
+      if (slot == slots.end() && slots.size() == kMaxHalves) continue;
+      if (slot == slots.end()) slot = slots.insert(slot, Slot{.key = info.key()});
+      try {
+        if (!slot->half) slot->half = std::make_shared<OpenHalf>(*verbs, info, slot - slots.begin());
+        slot->failure.reset();
+      } catch (const Failure& failure) {
+        slot->failure = failure;
+      }
+    }
+  }
+}
+
+bool LocalHost::adopt(Scan scan) {
+  bool opened = false;
+  slots_.resize(scan.slots.size());
+  for (size_t i = 0; i < slots_.size(); i++) {
+    Slot& found = scan.slots[i];
+    if (found.half && found.half->vanished() && found.half != slots_[i].half) found.half.reset();
+    if (found.half && found.half != slots_[i].half) {
+      platform_.network.watch(found.half->context()->async_fd);
+      opened = true;
+    }
+    slots_[i] = std::move(found);
+  }
+  // The snapshot was taken before the context existed to hear of any later change.
+  if (opened) scanDue_ = true;
+  if (!opened && scan.snapshot == snapshot_ && !summary_.contacts.empty()) return false;
+  snapshot_ = std::move(scan.snapshot);
+  summary_ = summarize(snapshot_, settings_);
+  return true;
+}
+
+// A device that is absent raises no event when it returns.
+bool LocalHost::missesHalves() const {
+  if (platform_.verbs == nullptr || settings_.ibDisable) return false;
+  return std::any_of(slots_.begin(), slots_.end(), [](const Slot& slot) { return !slot.half; });
+}
+
+}  // namespace spark

@@ -1,0 +1,77 @@
+// This host as the engine knows it: its snapshot, its open halves and their events.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "transport/pass.h"
+#include "transport/platform.h"
+#include "transport/verbs/registry.h"
+
+namespace spark {
+
+class LocalHost {
+ public:
+  struct News {
+    std::vector<std::pair<HalfKey, std::string>> lostHalves;  // with the evidence
+    bool queueFaulted = false;
+    bool snapshotChanged = false;
+  };
+
+  LocalHost(const Platform& platform, const Settings& settings, Pass& pass);
+
+  const HostSnapshot& snapshot() const { return snapshot_; }
+  const HostSummary& summary() const { return summary_; }
+  const std::shared_ptr<Registry>& registry() const { return registry_; }
+  bool loopbackOnly() const;
+
+  // Throws Failure if the half is not open.
+  std::shared_ptr<OpenHalf> half(HalfKey key) const;
+  // Whether the half still has this GID at this index. If not, QPs that use the index are dead.
+  bool holds(HalfKey key, const Gid& gid, uint32_t index) const;
+  // Counts snapshots begun, and gives the count of the one in force: a fact learnt later than it began is not in it.
+  uint64_t scansBegun() const { return scansBegun_; }
+  uint64_t scanInForce() const { return scanInForce_; }
+
+  // Reads every event, and looks at the host again when one calls for it. `wanting` says that some peer has fewer
+  // paths than it might, so that changes which raise no event are worth looking for.
+  News serve(bool wanting);
+
+ private:
+  struct Slot {
+    HalfKey key = 0;
+    std::shared_ptr<OpenHalf> half;
+    std::optional<Failure> failure;  // why it did not open
+  };
+  struct Scan {
+    HostSnapshot snapshot;
+    std::vector<Slot> slots;
+
+    void run(Host& host, Verbs* verbs);
+  };
+
+  void readEvents(OpenHalf& half, News& news);
+  void startScan();
+  bool adopt(Scan scan);
+  bool missesHalves() const;
+
+  const Platform& platform_;
+  const Settings& settings_;
+  Pass& pass_;
+  HostSnapshot snapshot_;
+  HostSummary summary_;
+  std::vector<Slot> slots_;  // a half keeps its slot when it vanishes
+  std::shared_ptr<Registry> registry_;
+
+  bool scanDue_ = false;
+  Time lastScan_{};
+  uint64_t scansBegun_ = 0;
+  uint64_t scanInForce_ = 0;
+  std::shared_ptr<Scan> scan_;
+  std::shared_ptr<Job> scanJob_;
+};
+
+}  // namespace spark

@@ -1,0 +1,135 @@
+#include "transport/os/system_verbs.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+
+#include <cerrno>
+
+#include "spark/failure.h"
+#include "spark/text.h"
+
+namespace spark {
+namespace {
+
+constexpr size_t kUsualGids = 64;
+constexpr size_t kMostGids = 16384;
+
+// libibverbs reports errors as a positive errno, a negative one, or -1 with errno set.
+int positiveError(int result) {
+  if (result == -1) return errno != 0 ? errno : EIO;
+  return result < 0 ? -result : result;
+}
+
+class Library {
+ public:
+  // Never unloaded: its providers keep pointers into it.
+  Library() : handle_(dlopen("libibverbs.so.1", RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE)) {
+    if (handle_ == nullptr) throw Failure(Failure::Kind::kSystem, printable(dlerror()));
+  }
+  Library(const Library&) = delete;
+  Library& operator=(const Library&) = delete;
+  ~Library() { dlclose(handle_); }
+
+  // Old calls exist in two versions, so a look-up by name alone could find the wrong one.
+  template <class Function>
+  Function find(const char* name, const char* version = "IBVERBS_1.1") const {
+    void* symbol = dlvsym(handle_, name, version);
+    if (symbol == nullptr)
+      throw Failure(Failure::Kind::kSystem, format("libibverbs.so.1 lacks %s, so it predates rdma-core 32", name));
+    return reinterpret_cast<Function>(symbol);
+  }
+
+ private:
+  void* handle_;
+};
+
+#define SPARK_SYMBOL(name, ...) library_.find<decltype(&(name))>(#name __VA_OPT__(, ) __VA_ARGS__)
+
+class SystemVerbs final : public Verbs {
+ public:
+  // Fails harmlessly if memory is registered already, and is not needed on kernels that copy on fork.
+  SystemVerbs() { SPARK_SYMBOL(ibv_fork_init)(); }
+
+  ibv_device** getDeviceList(int* count) override { return getDeviceList_(count); }
+  void freeDeviceList(ibv_device** list) override { freeDeviceList_(list); }
+
+  ibv_context* openDevice(ibv_device* device) override {
+    ibv_context* context = openDevice_(device);
+    if (context == nullptr) return nullptr;
+    if (fcntl(context->async_fd, F_SETFL, fcntl(context->async_fd, F_GETFL) | O_NONBLOCK) == 0) return context;
+    const int error = errno;
+    closeDevice_(context);
+    errno = error;
+    return nullptr;
+  }
+
+  int closeDevice(ibv_context* context) override { return positiveError(closeDevice_(context)); }
+  int queryDevice(ibv_context* context, ibv_device_attr* attributes) override {
+    return positiveError(queryDevice_(context, attributes));
+  }
+  int queryPort(ibv_context* context, uint8_t port, ibv_port_attr* attributes) override {
+    *attributes = {};  // the exported call fills in only the older members
+    return positiveError(queryPort_(context, port, reinterpret_cast<_compat_ibv_port_attr*>(attributes)));
+  }
+
+  int queryGids(ibv_context* context, std::vector<ibv_gid_entry>* entries) override {
+    // The call fails on an array that is too short, without saying how long one must be.
+    for (size_t room = kUsualGids;; room *= 4) {
+      entries->assign(room, {});
+      const ssize_t count = queryGidTable_(context, entries->data(), room, 0, sizeof(ibv_gid_entry));
+      entries->resize(count < 0 ? 0 : static_cast<size_t>(count));
+      if (count >= 0) return 0;
+      if (count != -EINVAL || room >= kMostGids) return static_cast<int>(-count);
+    }
+  }
+
+  int getAsyncEvent(ibv_context* context, ibv_async_event* event) override {
+    return positiveError(getAsyncEvent_(context, event));
+  }
+  void ackAsyncEvent(ibv_async_event* event) override { ackAsyncEvent_(event); }
+
+  ibv_pd* allocPd(ibv_context* context) override { return allocPd_(context); }
+  int deallocPd(ibv_pd* pd) override { return positiveError(deallocPd_(pd)); }
+  ibv_mr* regMr(ibv_pd* pd, void* address, size_t length, unsigned access) override {
+    return regMr_(pd, address, length, reinterpret_cast<uintptr_t>(address), access);
+  }
+  int deregMr(ibv_mr* mr) override { return positiveError(deregMr_(mr)); }
+  ibv_cq* createCq(ibv_context* context, int entries, void* cqContext) override {
+    return createCq_(context, entries, cqContext, nullptr, 0);
+  }
+  int destroyCq(ibv_cq* cq) override { return positiveError(destroyCq_(cq)); }
+  ibv_qp* createQp(ibv_pd* pd, ibv_qp_init_attr* attributes) override { return createQp_(pd, attributes); }
+  int modifyQp(ibv_qp* qp, ibv_qp_attr* attributes, int mask) override {
+    return positiveError(modifyQp_(qp, attributes, mask));
+  }
+  int destroyQp(ibv_qp* qp) override { return positiveError(destroyQp_(qp)); }
+
+ private:
+  Library library_;
+  decltype(&ibv_get_device_list) getDeviceList_ = SPARK_SYMBOL(ibv_get_device_list);
+  decltype(&ibv_free_device_list) freeDeviceList_ = SPARK_SYMBOL(ibv_free_device_list);
+  decltype(&ibv_open_device) openDevice_ = SPARK_SYMBOL(ibv_open_device);
+  decltype(&ibv_close_device) closeDevice_ = SPARK_SYMBOL(ibv_close_device);
+  decltype(&ibv_query_device) queryDevice_ = SPARK_SYMBOL(ibv_query_device);
+  decltype(&ibv_query_port) queryPort_ = SPARK_SYMBOL(ibv_query_port);
+  decltype(&_ibv_query_gid_table) queryGidTable_ = SPARK_SYMBOL(_ibv_query_gid_table, "IBVERBS_1.11");
+  decltype(&ibv_get_async_event) getAsyncEvent_ = SPARK_SYMBOL(ibv_get_async_event);
+  decltype(&ibv_ack_async_event) ackAsyncEvent_ = SPARK_SYMBOL(ibv_ack_async_event);
+  decltype(&ibv_alloc_pd) allocPd_ = SPARK_SYMBOL(ibv_alloc_pd);
+  decltype(&ibv_dealloc_pd) deallocPd_ = SPARK_SYMBOL(ibv_dealloc_pd);
+  decltype(&ibv_reg_mr_iova2) regMr_ = SPARK_SYMBOL(ibv_reg_mr_iova2, "IBVERBS_1.8");
+  decltype(&ibv_dereg_mr) deregMr_ = SPARK_SYMBOL(ibv_dereg_mr);
+  decltype(&ibv_create_cq) createCq_ = SPARK_SYMBOL(ibv_create_cq);
+  decltype(&ibv_destroy_cq) destroyCq_ = SPARK_SYMBOL(ibv_destroy_cq);
+  decltype(&ibv_create_qp) createQp_ = SPARK_SYMBOL(ibv_create_qp);
+  decltype(&ibv_modify_qp) modifyQp_ = SPARK_SYMBOL(ibv_modify_qp);
+  decltype(&ibv_destroy_qp) destroyQp_ = SPARK_SYMBOL(ibv_destroy_qp);
+};
+
+#undef SPARK_SYMBOL
+
+}  // namespace
+
+std::unique_ptr<Verbs> loadSystemVerbs() { return std::make_unique<SystemVerbs>(); }
+
+}  // namespace spark

@@ -1,0 +1,46 @@
+// Helper threads that exist only while there is work for them.
+#pragma once
+
+#include <array>
+#include <deque>
+#include <list>
+#include <mutex>
+#include <thread>
+
+#include "transport/os/network.h"
+#include "transport/os/workers.h"
+
+namespace spark {
+
+class ThreadWorkers final : public Workers {
+ public:
+  explicit ThreadWorkers(Network& network) : network_(network) {}
+  // Waits for work that has begun, which blocks for a second at most.
+  ~ThreadWorkers() override;
+
+  std::shared_ptr<Job> start(Lane lane, std::function<void()> work) override;
+
+ private:
+  struct Task {
+    std::weak_ptr<Job> job;
+    std::function<void()> work;
+  };
+  struct Queue {
+    std::deque<Task> tasks;
+    int threads = 0;
+  };
+  struct Helper {
+    std::thread thread;
+    bool finished = false;
+  };
+
+  void help(Queue& queue, Helper& self);
+  void run(Task task);
+
+  Network& network_;
+  std::mutex mutex_;
+  std::array<Queue, 2> queues_;
+  std::list<Helper> helpers_;
+};
+
+}  // namespace spark

@@ -1,0 +1,57 @@
+// The time as the service thread sees it, and how long it may sleep after this pass.
+#pragma once
+
+#include <algorithm>
+
+#include "spark/clock.h"
+#include "spark/text.h"
+
+namespace spark {
+
+inline std::string inSeconds(Duration duration) {
+  return format("%g s", std::chrono::duration<double>(duration).count());
+}
+
+// Time stands still while this process is stopped, as by a debugger. Otherwise every deadline would expire on waking,
+// and healthy peers and paths would be blamed.
+class Pass {
+ public:
+  static constexpr Duration kTick = 100ms;
+
+  explicit Pass(const Clock& clock) : clock_(clock), lastReading_(clock.now()) {}
+
+  void readClock() {
+    const Time reading = clock_.now();
+    now_ += std::min(reading - lastReading_, kLongestStep);
+    lastReading_ = reading;
+  }
+  void begin() {
+    readClock();
+    sleep_ = kTick;
+  }
+
+  Time now() const { return now_; }
+  Duration sleep() const { return sleep_; }
+
+  void repeatWithin(Duration wait) { sleep_ = std::min(sleep_, wait); }
+
+  // If it has not, there will be a pass when it has.
+  bool reached(Time deadline) {
+    if (now_ >= deadline) return true;
+    repeatWithin(deadline - now_);
+    return false;
+  }
+
+  // For a completion queue, which wakes nobody: looks again soon at first, and less often as the wait grows.
+  void pollSince(Time start) { repeatWithin(std::clamp<Duration>((now_ - start) / 4, 20us, 10ms)); }
+
+ private:
+  static constexpr Duration kLongestStep = 3 * kTick;
+
+  const Clock& clock_;
+  Time lastReading_;
+  Time now_{};
+  Duration sleep_ = kTick;
+};
+
+}  // namespace spark

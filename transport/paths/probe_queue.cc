@@ -1,0 +1,81 @@
+#include "transport/paths/probe_queue.h"
+
+#include <endian.h>
+
+#include <array>
+
+namespace spark {
+namespace {
+
+constexpr size_t kLargestMtu = 4096;
+constexpr uint32_t kReceives = 8;
+constexpr uint64_t kWriteId = 1;
+constexpr uint64_t kReceiveId = 2;
+// 0.54 s a try and 4.3 s in all, whatever the user set for rails: longer than the engine waits for an answer.
+constexpr uint8_t kAckTimeout = 17;
+constexpr uint8_t kRetryCount = 7;
+
+}  // namespace
+
+Wiring wire(const Settings& settings, const Candidate& candidate, uint16_t remoteLid, int trafficClass) {
+  // As in NCCL, the communicator's class is a service level on InfiniBand.
+  const bool infiniBand = candidate.local.gid.type == GidType::kInfiniBand;
+  const int fallback = std::max(trafficClass, 0);
+  return {.local = candidate.local.gid,
+          .remote = candidate.remote.gid,
+          .remoteLid = remoteLid,
+          .mtu = candidate.mtu,
+          .trafficClass = static_cast<uint8_t>(settings.trafficClass.value_or(infiniBand ? 0 : fallback)),
+          .serviceLevel = static_cast<uint8_t>(settings.serviceLevel.value_or(infiniBand ? fallback % 16 : 0)),
+          .pkeyIndex = static_cast<uint16_t>(settings.pkeyIndex),
+          .ackTimeout = static_cast<uint8_t>(settings.ackTimeout),
+          .retryCount = static_cast<uint8_t>(settings.retryCount)};
+}
+
+ProbeQueue::ProbeQueue(const std::shared_ptr<OpenHalf>& half, const Wiring& wiring, uint64_t random)
+    : wiring_(wiring),
+      page_(half, 2 * kLargestMtu),
+      cq_(half, kDepth + kReceives),
+      qp_(cq_, {.sends = kDepth, .receives = kReceives, .remoteWrite = true}, wiring, random, kReceiveId) {
+  wiring_.ackTimeout = kAckTimeout;
+  wiring_.retryCount = kRetryCount;
+}
+
+void ProbeQueue::connect(const ProbeEnd& remote) {
+  target_ = remote.memory;
+  gidIndex_ = qp_.connect(wiring_, remote.qp);
+}
+
+void ProbeQueue::write(uint32_t bytes, std::optional<uint32_t> immediate) {
+  if (unacknowledged_ == kDepth) return;
+  ibv_sge source{reinterpret_cast<uintptr_t>(page_.data()) + kLargestMtu, bytes, page_.localKey()};
+  ibv_send_wr request{.wr_id = kWriteId, .sg_list = &source, .num_sge = 1, .send_flags = IBV_SEND_SIGNALED};
+  request.opcode = immediate ? IBV_WR_RDMA_WRITE_WITH_IMM : IBV_WR_RDMA_WRITE;
+  request.imm_data = htobe32(immediate.value_or(0));
+  request.wr.rdma = {target_.address, target_.key};
+  if (const int error = qp_.post(request)) throw cq_.half()->failure("ibv_post_send", error);
+  unacknowledged_++;
+}
+
+ProbeQueue::News ProbeQueue::poll() {
+  const std::string& name = cq_.half()->name();
+  if (faulted()) throw Failure(Failure::Kind::kSystem, name + " raised an error event for a queue");
+  std::array<ibv_wc, kDepth + kReceives> completions;
+  const int count = cq_.poll(completions);
+  if (count < 0) throw cq_.half()->failure("ibv_poll_cq", EPROTO);
+
+  News news;
+  for (const ibv_wc& completion : std::span(completions).first(static_cast<size_t>(count))) {
+    if (completion.status != IBV_WC_SUCCESS)
+      throw Failure(Failure::Kind::kSystem, "a QP on " + name + " gave " + describe(completion.status));
+    if (completion.wr_id == kWriteId) {
+      unacknowledged_--;
+      news.acknowledged = true;
+    } else {
+      news.arrivals.push_back({completion.byte_len, be32toh(completion.imm_data)});
+    }
+  }
+  return news;
+}
+
+}  // namespace spark

@@ -1,0 +1,159 @@
+#include "transport/paths/search.h"
+
+#include <algorithm>
+
+namespace spark {
+namespace {
+
+constexpr Duration kWaveGap = 15ms;
+constexpr Duration kFirstRetryGap = 500ms;
+constexpr Duration kLostPathRetryGap = 1s;
+constexpr Duration kLikelyPathRetryGap = 3s;
+constexpr Duration kLongestRetryGap = 5min;
+constexpr int kTriesOnceCovered = 2;
+
+constexpr Duration kShortLife = 3s;
+constexpr int kShortLivesToHold = 3;
+constexpr Duration kFirstHold = 10s;
+constexpr int kMostDoublings = 4;
+
+bool sameEnds(const Candidate& a, const Candidate& b) { return a.local == b.local && a.remote == b.remote; }
+
+}  // namespace
+
+bool sameHalves(const Candidate& a, const Candidate& b) {
+  return a.local.half == b.local.half && a.remote.half == b.remote.half;
+}
+
+void Search::restart() {
+  std::vector<Trial> trials;
+  for (const Candidate& candidate : findCandidates(local_, remote_)) {
+    const Trial* before = find(candidate);
+    trials.push_back({candidate, pass_.now() + candidate.wave * kWaveGap, before != nullptr && before->running});
+  }
+  trials_ = std::move(trials);
+  setProven(std::move(proven_));
+}
+
+void Search::setProven(std::vector<Candidate> proven) {
+  proven_ = std::move(proven);
+  sound_ = proven_;
+  std::erase_if(sound_, [](const Candidate& candidate) { return candidate.fragile; });
+  const size_t possible = std::max<size_t>(possibleRails(local_, remote_), 1);
+  covered_ = choosePaths(local_, remote_, proven_, 0).size() >= possible;
+  soundlyCovered_ = choosePaths(local_, remote_, sound_, 0).size() >= possible;
+  nextDue_ = pass_.now();
+  pass_.repeatWithin(0s);
+}
+
+std::vector<Candidate> Search::takeDue(bool needy) {
+  std::vector<Candidate> due;
+  if (!needy && !pass_.reached(nextDue_)) return due;
+  nextDue_ = Time::max();
+  for (Trial& trial : trials_) {
+    if (trial.running || !couldHelp(trial)) continue;
+    const Time start = needy ? trial.due : std::max(trial.due, heldUntil(trial.candidate));
+    trial.running = pass_.reached(start);
+    if (trial.running) {
+      due.push_back(trial.candidate);
+    } else {
+      nextDue_ = std::min(nextDue_, start);
+    }
+  }
+  return due;
+}
+
+bool Search::couldHelp(const Trial& trial) const {
+  const Candidate& candidate = trial.candidate;
+  if (trial.passed || (candidate.unlisted && !listedAllFailed())) return false;
+  for (const Candidate& path : proven_)
+    if (sameHalves(path, candidate)) return path.fragile == candidate.fragile ? path.mtu < candidate.mtu : path.fragile;
+  // Once both links are covered, only another cable is worth finding.
+  return !soundlyCovered_ || std::none_of(sound_.begin(), sound_.end(), [&](const Candidate& path) {
+    return path.local.half == candidate.local.half || path.remote.half == candidate.remote.half;
+  });
+}
+
+bool Search::listedAllFailed() const {
+  return std::all_of(proven_.begin(), proven_.end(), [](const Candidate& path) { return path.unlisted; }) &&
+         std::all_of(trials_.begin(), trials_.end(),
+                     [](const Trial& trial) { return trial.candidate.unlisted || trial.failures > 0; });
+}
+
+// Nothing says which end of a path flaps, so both its halves are held back.
+Time Search::heldUntil(const Candidate& candidate) const {
+  Time until{};
+  for (const auto& [halves, history] : history_)
+    if (halves.first == candidate.local.half || halves.second == candidate.remote.half)
+      until = std::max(until, history.heldUntil);
+  return until;
+}
+
+void Search::notePassed(const Candidate& candidate) {
+  const bool fresh =
+      std::none_of(proven_.begin(), proven_.end(), [&](const Candidate& path) { return sameHalves(path, candidate); });
+  if (fresh) history_[{candidate.local.half, candidate.remote.half}].provenAt = pass_.now();
+  if (Trial* trial = find(candidate)) {
+    trial->running = false;
+    trial->passed = true;
+    trial->lastFailure.reset();
+  }
+}
+
+void Search::noteFailed(const FailedProbe& failure) {
+  Trial* trial = find(failure.candidate);
+  if (trial == nullptr) return;
+  trial->running = false;
+  trial->failures++;
+  trial->lastFailure = failure;
+  const std::optional<Duration> gap = retryGap(*trial);
+  trial->due = gap ? pass_.now() + *gap : Time::max();
+  nextDue_ = pass_.now();
+  pass_.repeatWithin(0s);
+}
+
+// A cable or address that changes raises an event and restarts the search. These retries are for silent faults.
+std::optional<Duration> Search::retryGap(const Trial& trial) const {
+  const Candidate& candidate = trial.candidate;
+  const auto joins = [&](const Candidate& path) { return sameHalves(path, candidate); };
+  const bool lost = history_.contains({candidate.local.half, candidate.remote.half}) &&
+                    std::none_of(proven_.begin(), proven_.end(), joins);
+  if (lost) return kLostPathRetryGap;
+  if (covered_ && trial.failures >= kTriesOnceCovered) return std::nullopt;
+  const Duration longest = candidate.wave == 0 && !proven_.empty() ? kLikelyPathRetryGap : kLongestRetryGap;
+  return std::min(kFirstRetryGap * (1 << std::min(2 * (trial.failures - 1), 12)), longest);
+}
+
+Duration Search::noteLost(const Candidate& candidate) {
+  History& history = history_[{candidate.local.half, candidate.remote.half}];
+  history.shortLives = pass_.now() - history.provenAt < kShortLife ? history.shortLives + 1 : 0;
+  if (history.shortLives < kShortLivesToHold) return {};
+  const Duration hold = kFirstHold * (1 << std::min(history.shortLives - kShortLivesToHold, kMostDoublings));
+  history.heldUntil = pass_.now() + hold;
+  return hold;
+}
+
+bool Search::exhausted() const {
+  return std::none_of(trials_.begin(), trials_.end(),
+                      [&](const Trial& trial) { return trial.failures == 0 && couldHelp(trial); });
+}
+
+size_t Search::rank(const Candidate& candidate) const {
+  const auto found = std::find_if(trials_.begin(), trials_.end(),
+                                  [&](const Trial& trial) { return sameEnds(trial.candidate, candidate); });
+  return static_cast<size_t>(found - trials_.begin());
+}
+
+Search::Trial* Search::find(const Candidate& candidate) {
+  const size_t index = rank(candidate);
+  return index < trials_.size() ? &trials_[index] : nullptr;
+}
+
+std::vector<FailedProbe> Search::failures() const {
+  std::vector<FailedProbe> failures;
+  for (const Trial& trial : trials_)
+    if (trial.lastFailure) failures.push_back(*trial.lastFailure);
+  return failures;
+}
+
+}  // namespace spark

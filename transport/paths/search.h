@@ -1,0 +1,74 @@
+// The leader's plan: which candidates to probe, and when.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "topology/findings.h"
+#include "transport/pass.h"
+
+namespace spark {
+
+bool sameHalves(const Candidate& a, const Candidate& b);
+
+class Search {
+ public:
+  Search(Pass& pass, const HostSummary& local, const HostSummary& remote)
+      : pass_(pass), local_(local), remote_(remote) {}
+
+  // Starts again from the best candidates, because a host or the proven paths have changed.
+  void restart();
+  void setProven(std::vector<Candidate> proven);
+
+  // Each is to be probed now, and then reported as passed or failed. `needy` overrules holding back.
+  std::vector<Candidate> takeDue(bool needy);
+  void notePassed(const Candidate& candidate);
+  void noteFailed(const FailedProbe& failure);
+  // Returns how long its halves will be held back for flapping.
+  Duration noteLost(const Candidate& candidate);
+
+  // The proven paths cover as many PCIe links as the two hosts could.
+  bool covered() const { return covered_; }
+  // Every candidate that could help has been tried.
+  bool exhausted() const;
+  bool hasCandidates() const { return !trials_.empty(); }
+  size_t rank(const Candidate& candidate) const;
+  std::vector<FailedProbe> failures() const;
+
+ private:
+  struct Trial {
+    Candidate candidate;
+    Time due;
+    bool running = false;
+    bool passed = false;
+    int failures = 0;
+    std::optional<FailedProbe> lastFailure;
+  };
+  // Of a pair of halves that has had a path.
+  struct History {
+    Time provenAt;
+    int shortLives = 0;
+    Time heldUntil{};
+  };
+  using Halves = std::pair<HalfKey, HalfKey>;
+
+  Trial* find(const Candidate& candidate);
+  bool couldHelp(const Trial& trial) const;
+  bool listedAllFailed() const;
+  Time heldUntil(const Candidate& candidate) const;
+  std::optional<Duration> retryGap(const Trial& trial) const;
+
+  Pass& pass_;
+  const HostSummary& local_;
+  const HostSummary& remote_;
+  std::vector<Trial> trials_;
+  std::map<Halves, History> history_;
+  std::vector<Candidate> proven_;
+  std::vector<Candidate> sound_;  // those that are not fragile
+  bool covered_ = false;
+  bool soundlyCovered_ = false;
+  Time nextDue_{};
+};
+
+}  // namespace spark

@@ -1,0 +1,63 @@
+#include "transport/peer/balances.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace spark {
+namespace {
+
+// A second stripe costs a doorbell and two completions, about a microsecond. Striping begins where one half would be
+// busy for four times that, so that the extra cost is at most half of the time saved.
+constexpr uint64_t kMicrosecondsOnOneHalf = 4;
+constexpr size_t kLeastThreshold = 16 * 1024;
+
+constexpr double kLopsided = 0.6;  // of its starting share, which means under half the speed of the other path
+constexpr Duration kLopsidedFor = 3s;
+constexpr Duration kRepeatAfter = 10min;
+
+}  // namespace
+
+Striping Balances::striping(const Route& route) {
+  if (route.paths.size() < 2) return {};
+  const uint32_t homeMbps = mbps(*route.paths[0]);
+  const uint32_t otherMbps = mbps(*route.paths[1]);
+  auto entry = std::find_if(entries_.begin(), entries_.end(), [&](const Entry& e) { return e.route.sameAs(route); });
+  if (entry == entries_.end()) entry = entries_.insert(entry, {route, std::make_shared<Balance>(homeMbps, otherMbps)});
+
+  const size_t derived = std::bit_ceil(std::min(homeMbps, otherMbps) * kMicrosecondsOnOneHalf / 8);
+  const size_t chosen = context_.settings.stripeThreshold;
+  return {.balance = entry->balance,
+          .homePath = entry->route.paths[0] == route.paths[0] ? 0U : 1U,
+          .threshold = chosen != 0 ? chosen : std::max(derived, kLeastThreshold)};
+}
+
+uint32_t Balances::mbps(const Path& path) const {
+  const HalfSummary* local = context_.local.summary().find(path.candidate().local.half);
+  const HalfSummary* remote = remote_.find(path.candidate().remote.half);
+  return local != nullptr && remote != nullptr ? std::max(std::min(local->linkMbps, remote->linkMbps), 1U) : 1;
+}
+
+void Balances::check(const PathSet& paths) {
+  entries_.remove_if([](const Entry& entry) { return !entry.route.alive(); });
+  for (Entry& entry : entries_) check(entry, paths);
+}
+
+void Balances::check(Entry& entry, const PathSet& paths) {
+  const Balance& balance = *entry.balance;
+  const size_t slow = balance.share(0) < balance.startingShare(0) ? 0 : 1;
+  const uint32_t share = balance.share(slow);
+  const Time now = context_.pass.now();
+  if (share > kLopsided * balance.startingShare(slow)) return entry.lopsidedSince.reset();
+  if (!entry.lopsidedSince) entry.lopsidedSince = now;
+  if (now - *entry.lopsidedSince < kLopsidedFor || (entry.reportedAt && now - *entry.reportedAt < kRepeatAfter)) return;
+
+  entry.reportedAt = now;
+  const Finding finding{format("the path to %s over %s is slow: while backlogged it carries %u%% of what its twin does",
+                               remote_.name.c_str(), paths.describe(*entry.route.paths[slow]).c_str(),
+                               100 * share / (Balance::kWhole - share)),
+                        "traffic has been moved to the twin, and the port runs below its speed",
+                        "if no line here reports packet loss, reboot both hosts, or cut their power for a minute"};
+  context_.platform.log.alert(finding.line());
+}
+
+}  // namespace spark

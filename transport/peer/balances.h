@@ -1,0 +1,36 @@
+// The balance between each pair of paths to a peer, and what it shows about their speed.
+#pragma once
+
+#include <list>
+
+#include "transport/data/rdma_sender.h"
+#include "transport/paths/path_set.h"
+
+namespace spark {
+
+class Balances {
+ public:
+  Balances(Context& context, const HostSummary& remote) : context_(context), remote_(remote) {}
+
+  // For rails on this route, whose home path is its first.
+  Striping striping(const Route& route);
+  // Reports a path that the balance shows to be far slower than its PCIe links.
+  void check(const PathSet& paths);
+
+ private:
+  struct Entry {
+    Route route;
+    std::shared_ptr<Balance> balance;
+    std::optional<Time> lopsidedSince;
+    std::optional<Time> reportedAt;
+  };
+
+  uint32_t mbps(const Path& path) const;
+  void check(Entry& entry, const PathSet& paths);
+
+  Context& context_;
+  const HostSummary& remote_;
+  std::list<Entry> entries_;
+};
+
+}  // namespace spark

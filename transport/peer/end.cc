@@ -1,0 +1,167 @@
+#include "transport/peer/end.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <utility>
+
+#include "transport/peer/peer.h"
+
+namespace spark {
+namespace {
+
+constexpr Duration kLongestDrain = 500ms;
+constexpr Duration kLongestLinger = 2s;
+constexpr Duration kSoundAfter = 5s;
+// Even with a short NCCL_SPARK_RECOVERY_TIMEOUT, finding paths and building rails get this long.
+constexpr Duration kLeastTimeToBuild = 15s;
+
+}  // namespace
+
+End::End(Peer& peer, ConnectionId id, Connection::Direction direction, int trafficClass)
+    : peer_(peer),
+      context_(peer.context()),
+      id_(id),
+      trafficClass_(trafficClass),
+      connection_(direction, context_.alarm,
+                  direction == Connection::Direction::kSend ? context_.local.summary().name : peer.name(),
+                  direction == Connection::Direction::kSend ? peer.name() : context_.local.summary().name),
+      lastSample_(context_.pass.now()),
+      soundSince_(lastSample_) {}
+
+// Only an engine that is destroyed with connections open leaves any.
+End::~End() {
+  rails_.reset();
+  for (Registration* registration : registrations_) context_.local.registry()->release(registration);
+}
+
+void End::serve(bool sample) {
+  if (!failure_ && sample) takeSample();
+  if (!failure_) advance();
+  if (failure_ && !closedAt_ && drained()) finishFailing();
+}
+
+void End::takeSample() {
+  const Connection::Sample sample = connection_.sample();
+  if (sample.failure) return fail(*sample.failure);
+
+  for (size_t rail = 0; rail < route_.paths.size() && !fencedAt_; rail++) {
+    Path& path = *route_.paths[rail];
+    if (sample.demand) path.noteDemand();
+    if (sample.heard[rail] == heard_[rail]) continue;
+    path.noteHeard();
+    context_.busyHalves.insert(path.candidate().local.half);
+  }
+  heard_ = sample.heard;
+  const bool progress = std::exchange(messages_, sample.messages) != sample.messages;
+  if (sample.fault && !fault_) noteFault(*sample.fault);
+  watchForStranding(sample.demand || !ready(), progress);
+}
+
+// Time counts only while somebody waits, and not while the peer's process is the one keeping us waiting.
+void End::watchForStranding(bool demand, bool progress) {
+  const Time now = context_.pass.now();
+  const Duration elapsed = now - std::exchange(lastSample_, now);
+  if (!fencedAt_ && !fault_ && route_.alive()) {
+    if (progress || now - soundSince_ >= kSoundAfter) stranded_ = {};
+    return;
+  }
+  soundSince_ = now;
+  if (demand && !peer_.link().peerIsSlow()) stranded_ += elapsed;
+
+  const Duration timeout = context_.settings.recoveryTimeout;
+  const Duration limit = !ready() || peer_.reachable() ? std::max(timeout, kLeastTimeToBuild) : timeout;
+  if (stranded_ > limit) fail(peer_.explainStranding(limit));
+}
+
+void End::fail(const Failure& failure) {
+  if (failure_) return;
+  failure_ = failure;
+  fence();
+  context_.pass.repeatWithin(0s);
+}
+
+void End::failAfterPeer(const Failure& failure) {
+  peerClosed_ = true;
+  fail(failure);
+}
+
+void End::finishFailing() {
+  connection_.fail(*failure_);
+  closedAt_ = context_.pass.now();
+  sayClosed(peerClosed_ ? "" : failure_->what());
+}
+
+void End::close() {
+  released_ = true;
+  if (const std::optional<Failure> refusal = failure_ ? std::nullopt : connection_.sample().failure) fail(*refusal);
+  fail(Failure(Failure::Kind::kUsage, ""));
+  if (!closedAt_) finishFailing();
+  for (Registration* registration : std::exchange(registrations_, {})) context_.local.registry()->release(registration);
+}
+
+// Fenced QPs stay until the peer has fenced its own, since a packet for a reused number would reach a stranger.
+bool End::finished() const {
+  return released_ && (peerClosed_ || !peer_.link().everUp() || context_.pass.now() - *closedAt_ >= kLongestLinger);
+}
+
+bool End::detach(Registration* registration) {
+  const auto found = std::find(registrations_.begin(), registrations_.end(), registration);
+  if (found == registrations_.end()) return false;
+  registrations_.erase(found);
+  const bool stillHeld = std::find(registrations_.begin(), registrations_.end(), registration) != registrations_.end();
+  if (!stillHeld && !closedAt_ && connection_.uses(registration)) {
+    fail(Failure(Failure::Kind::kRemote, format("%s aborted while transfers were under way. Its log has the cause",
+                                                context_.local.summary().name.c_str())));
+    finishFailing();
+  }
+  return true;
+}
+
+void End::fence() {
+  if (fencedAt_) return;
+  fencedAt_ = context_.pass.now();
+  connection_.suspend();
+  if (rails_) rails_->fence();
+}
+
+bool End::drained() {
+  if (!rails_ || connection_.drain(*rails_)) return true;
+  context_.pass.pollSince(*fencedAt_);
+  return context_.pass.reached(*fencedAt_ + kLongestDrain);
+}
+
+void End::activate(Epoch epoch, Route route, std::shared_ptr<Rails> rails) {
+  // A fault that took a path with it has been reported as that path's.
+  if (fault_ && route.sameAs(route_)) peer_.report().note(fault_->evidence + ", so the connection was rebuilt");
+  epoch_ = epoch;
+  route_ = std::move(route);
+  rails_ = std::move(rails);
+  fencedAt_.reset();
+  fault_.reset();
+  heard_ = rails_->heard();
+  connection_.resume(*rails_);
+}
+
+std::vector<RailPlan> End::plan(const Route& route, size_t qps) const {
+  std::vector<RailPlan> plans;
+  for (const std::shared_ptr<Path>& path : route.paths) plans.push_back(path->planRail(qps, trafficClass_));
+  return plans;
+}
+
+void End::blame(const Route& route, size_t rail, const Failure& failure) {
+  if (rail >= route.paths.size()) return;
+  std::string evidence = failure.what();
+  const std::string& advice = context_.local.summary().memlockAdvice;
+  if (failure.errorNumber() == ENOMEM && !advice.empty() && evidence.find(advice) == std::string::npos)
+    evidence += "; " + advice;
+  peer_.paths()->fail(route.paths[rail], evidence);
+}
+
+Failure End::closedByPeer(const std::string& failure) const {
+  return {Failure::Kind::kRemote,
+          !failure.empty()
+              ? failure
+              : format("%s closed a connection that was still in use. Its log has the cause", peer_.name().c_str())};
+}
+
+}  // namespace spark

@@ -1,0 +1,90 @@
+// The service thread's side of one end of a connection: what senders and receivers do alike.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "transport/data/connection.h"
+#include "transport/paths/path.h"
+
+namespace spark {
+
+class Peer;
+
+class End {
+ public:
+  End(const End&) = delete;
+  End& operator=(const End&) = delete;
+  virtual ~End();
+
+  Peer& peer() const { return peer_; }
+  Connection& connection() { return connection_; }
+  // Its first rails are in place.
+  bool ready() const { return epoch_ != 0; }
+  Epoch epoch() const { return epoch_; }
+  const Route& route() const { return route_; }
+  const std::optional<Failure>& failure() const { return failure_; }
+
+  // `sample` asks it to look at the requests and rails too, which takes the connection's lock.
+  void serve(bool sample);
+  // Fences the rails, fails what is still open after a last poll, and tells the peer.
+  void fail(const Failure& failure);
+  // The same for a peer that has closed its end or is gone, whose side therefore needs no more fencing.
+  void failAfterPeer(const Failure& failure);
+  // The caller has let go of the connection.
+  void close();
+  // Nobody needs it any more, and its QP numbers may be reused.
+  bool finished() const;
+
+  void attach(Registration* registration) { registrations_.push_back(registration); }
+  // False if it is not one of this connection's. Afterwards the connection never touches the buffer.
+  bool detach(Registration* registration);
+
+ protected:
+  End(Peer& peer, ConnectionId id, Connection::Direction direction, int trafficClass);
+
+  // Moves the next rails towards use.
+  virtual void advance() = 0;
+  virtual void noteFault(const RailFault& fault) = 0;
+  virtual void sayClosed(const std::string& failure) = 0;
+
+  void fence();
+  // After a fence: true once every message that will ever complete on the rails has.
+  bool drained();
+  void activate(Epoch epoch, Route route, std::shared_ptr<Rails> rails);
+  std::vector<RailPlan> plan(const Route& route, size_t qps) const;
+  // For rails that could not be built or keep failing.
+  void blame(const Route& route, size_t rail, const Failure& failure);
+  Failure closedByPeer(const std::string& failure) const;
+
+  Peer& peer_;
+  Context& context_;
+  const ConnectionId id_;
+  const int trafficClass_;
+  Connection connection_;
+  std::optional<RailFault> fault_;  // of the rails in use
+  uint64_t messages_ = 0;           // as last sampled
+
+ private:
+  void takeSample();
+  void watchForStranding(bool demand, bool progress);
+  void finishFailing();
+
+  Epoch epoch_ = 0;
+  Route route_;
+  std::shared_ptr<Rails> rails_;
+  std::optional<Time> fencedAt_;
+  std::array<uint64_t, kMaxRails> heard_{};
+  Time lastSample_;
+  Time soundSince_;
+  Duration stranded_{};
+
+  std::optional<Failure> failure_;
+  std::optional<Time> closedAt_;  // when the peer was told
+  bool peerClosed_ = false;
+  bool released_ = false;
+  std::vector<Registration*> registrations_;
+};
+
+}  // namespace spark

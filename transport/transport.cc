@@ -1,0 +1,208 @@
+#include "transport/transport.h"
+
+#include <sys/random.h>
+
+#include <mutex>
+#include <thread>
+#include <utility>
+
+#include "topology/linux_host.h"
+#include "transport/engine.h"
+#include "transport/os/posix_network.h"
+#include "transport/os/system_verbs.h"
+#include "transport/os/thread.h"
+#include "transport/os/thread_workers.h"
+
+namespace spark {
+namespace {
+
+uint64_t systemRandom() {
+  uint64_t value = 0;
+  while (getrandom(&value, sizeof value, 0) != sizeof value)
+    if (errno != EINTR) throw Failure(Failure::Kind::kSystem, "getrandom: " + errorText(errno), errno);
+  return value;
+}
+
+// What lasts from one engine to the next.
+struct System {
+  System(const Settings& settingsToUse, Agreement agreementToUse, Log& logToUse)
+      : settings(settingsToUse), agreement(agreementToUse), log(logToUse) {
+    std::string verbsError;
+    try {
+      verbs = loadSystemVerbs();
+    } catch (const Failure& failure) {
+      verbsError = failure.what();
+    }
+    host.emplace(verbs.get(), verbsError);
+  }
+
+  const Settings settings;
+  const Agreement agreement;
+  Log& log;
+  std::unique_ptr<Verbs> verbs;
+  std::optional<LinuxHost> host;
+  SteadyClock clock;
+  DescriptorTable descriptors;
+  SaidFindings said;
+};
+
+// An engine with what it runs on. The engine goes first, and so cancels the work that has not begun.
+struct Running {
+  explicit Running(System& system)
+      : network(system.descriptors),
+        engine({system.verbs.get(), *system.host, network, workers, system.clock, system.log, systemRandom},
+               system.settings, system.agreement, system.said) {}
+
+  PosixNetwork network;
+  ThreadWorkers workers{network};
+  Engine engine;
+};
+
+}  // namespace
+
+struct Transport::State {
+  State(const Settings& settings, Agreement agreement, Log& log) : system(settings, agreement, log) {}
+
+  // Calls `action` with the engine, starting one if `start` and stopping one that is left unused.
+  template <class Action>
+  void withEngine(bool start, Action action) {
+    const Retirement retirement(*this);  // ends after the guard
+    const std::lock_guard guard(mutex);
+    if (!running && start) startEngine();
+    if (running) action(running->engine);
+  }
+
+  // Stops the engine, without holding the lock for the wait, if it is unused by the time this is destroyed.
+  class Retirement {
+   public:
+    explicit Retirement(State& state) : state_(state) {}
+    ~Retirement() { state_.stop(false); }
+
+   private:
+    State& state_;
+  };
+
+  void startEngine() {
+    if (thread.joinable()) thread.join();  // it stopped by itself, and needs the lock no more
+    auto fresh = std::make_unique<Running>(system);
+    thread = startThread("spark-service", [this, mine = fresh.get()] { serve(mine); });
+    running = std::move(fresh);
+  }
+
+  void stop(bool evenIfUsed) {
+    std::unique_lock guard(mutex);
+    if (!evenIfUsed && !(running && running->engine.unused())) return;
+    const std::unique_ptr<Running> stopped = std::move(running);
+    std::thread stoppedThread = std::move(thread);
+    guard.unlock();
+    if (stopped) stopped->network.wake();
+    if (stoppedThread.joinable()) stoppedThread.join();
+  }
+
+  void serve(Running* mine) {
+    std::unique_lock guard(mutex);
+    while (running.get() == mine) {
+      const Duration sleep = serveOnce(mine->engine);
+      if (mine->engine.unused()) {
+        const std::unique_ptr<Running> stopped = std::move(running);
+        guard.unlock();
+        return;
+      }
+      guard.unlock();
+      mine->network.wait(sleep);
+      guard.lock();
+    }
+  }
+
+  // The host process must not end because memory ran short here; the next pass takes up what this one left.
+  Duration serveOnce(Engine& engine) {
+    try {
+      return engine.serve();
+    } catch (const std::exception& error) {
+      if (!std::exchange(serviceFailed, true))
+        system.log.alert(std::string("the service thread failed: ") + error.what());
+      return Pass::kTick;
+    }
+  }
+
+  System system;
+  std::mutex mutex;
+  std::unique_ptr<Running> running;
+  std::thread thread;
+  bool serviceFailed = false;
+};
+
+Transport::Transport(const Settings& settings, Agreement agreement, Log& log)
+    : state_(std::make_unique<State>(settings, agreement, log)) {}
+
+Transport::~Transport() { state_->stop(true); }
+
+HostSnapshot Transport::snapshot() { return state_->system.host->snapshot(); }
+
+ListenerId Transport::listen(Owner owner, HandleBytes& handle) {
+  ListenerId listener = 0;
+  state_->withEngine(true, [&](Engine& engine) { listener = engine.listen(owner, handle); });
+  return listener;
+}
+
+// NCCL calls these two in a busy loop, which must leave the service thread room to do the work.
+
+Connection* Transport::connect(const HandleBytes& handle, const ConnectOptions& options) {
+  Connection* connection = nullptr;
+  state_->withEngine(true, [&](Engine& engine) { connection = engine.connect(handle, options); });
+  if (connection == nullptr) std::this_thread::yield();
+  return connection;
+}
+
+Connection* Transport::accept(ListenerId listener) {
+  Connection* connection = nullptr;
+  state_->withEngine(true, [&](Engine& engine) { connection = engine.accept(listener); });
+  if (connection == nullptr) std::this_thread::yield();
+  return connection;
+}
+
+// Pinning and unpinning are slow, so they happen outside the lock.
+
+Registration* Transport::registerMemory(Connection* connection, void* data, size_t bytes) {
+  std::shared_ptr<Registry> registry;
+  state_->withEngine(false, [&](Engine& engine) {
+    if (engine.find(connection) != nullptr) registry = engine.registry();
+  });
+  if (!registry) throw Failure(Failure::Kind::kUsage, "regMr was called on a connection that is not open");
+
+  Registration* registration =
+      registry->acquire(data, bytes, connection->direction() == Connection::Direction::kReceive);
+  state_->withEngine(false, [&](Engine& engine) { engine.find(connection)->attach(registration); });
+  return registration;
+}
+
+void Transport::deregisterMemory(Connection* connection, Registration* registration) {
+  std::shared_ptr<Registry> registry;
+  state_->withEngine(false, [&](Engine& engine) {
+    End* end = engine.find(connection);
+    if (end == nullptr || !end->detach(registration)) return;
+    engine.flush(*end);
+    registry = engine.registry();
+  });
+  if (registry) registry->release(registration);
+}
+
+void Transport::close(Connection* connection) {
+  state_->withEngine(false, [&](Engine& engine) { engine.close(connection); });
+}
+
+void Transport::closeListener(ListenerId listener) {
+  state_->withEngine(false, [&](Engine& engine) { engine.closeListener(listener); });
+}
+
+void Transport::release(Owner owner) {
+  state_->withEngine(false, [&](Engine& engine) { engine.release(owner); });
+}
+
+void Transport::beforeFork() { state_->system.descriptors.lock(); }
+
+void Transport::afterForkInParent() { state_->system.descriptors.unlock(); }
+
+void Transport::afterForkInChild() { state_->system.descriptors.closeAllInChild(); }
+
+}  // namespace spark

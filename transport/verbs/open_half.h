@@ -1,0 +1,66 @@
+// One half's verbs context and protection domain. Every object made on it shares ownership of it.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "spark/failure.h"
+#include "spark/verbs.h"
+#include "topology/snapshot.h"
+
+namespace spark {
+
+template <class Object, int (Verbs::*destroy)(Object*)>
+struct VerbsDeleter {
+  Verbs* verbs = nullptr;
+  void operator()(Object* object) const { (verbs->*destroy)(object); }
+};
+template <class Object, int (Verbs::*destroy)(Object*)>
+using VerbsPtr = std::unique_ptr<Object, VerbsDeleter<Object, destroy>>;
+
+class OpenHalf {
+ public:
+  // `slot` is its place in each registration's table of keys. Throws Failure.
+  OpenHalf(Verbs& verbs, const HalfInfo& info, size_t slot);
+
+  Verbs& verbs() const { return verbs_; }
+  ibv_context* context() const { return context_.get(); }
+  ibv_pd* pd() const { return pd_.get(); }
+  HalfKey key() const { return key_; }
+  const std::string& name() const { return name_; }
+  uint8_t portNumber() const { return portNumber_; }
+  bool infiniBand() const { return infiniBand_; }
+  size_t slot() const { return slot_; }
+
+  // Once the device has vanished this context never works again, and does no DMA.
+  bool vanished() const { return vanished_; }
+  void markVanished() { vanished_ = true; }
+
+  // Where the GID is in the table at this moment. Throws Failure.
+  uint32_t gidIndex(const Gid& gid);
+
+  // Describes a failed verbs call, and notes a vanished device.
+  Failure failure(const char* call, int error);
+
+  // Takes what a creating call returned. Throws Failure if that is null.
+  template <auto destroy, class Object>
+  VerbsPtr<Object, destroy> own(const char* call, Object* object) {
+    if (object == nullptr) throw failure(call, errno);
+    return {object, {&verbs_}};
+  }
+
+ private:
+  Verbs& verbs_;
+  HalfKey key_;
+  std::string name_;
+  uint8_t portNumber_;
+  bool infiniBand_;
+  size_t slot_;
+  std::atomic<bool> vanished_{false};
+  VerbsPtr<ibv_context, &Verbs::closeDevice> context_;
+  VerbsPtr<ibv_pd, &Verbs::deallocPd> pd_;
+};
+
+}  // namespace spark

@@ -1,0 +1,99 @@
+// Completion queues and reliable-connection queue pairs.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "transport/verbs/memory.h"
+
+namespace spark {
+
+// Set by the service thread when the device raises an error event for a queue; the queue's verbs context points at it.
+using FaultFlag = std::atomic<bool>;
+
+class CompletionQueue {
+ public:
+  // Throws Failure.
+  CompletionQueue(std::shared_ptr<OpenHalf> half, size_t entries);
+
+  const std::shared_ptr<OpenHalf>& half() const { return half_; }
+  ibv_cq* get() const { return cq_.get(); }
+  bool faulted() const { return faulted_; }
+
+  // Returns how many were taken, or a negative number. Only the provider's own barrier orders the read of a
+  // completion before later reads of the data that it announces.
+  int poll(std::span<ibv_wc> into) { return ibv_poll_cq(get(), static_cast<int>(into.size()), into.data()); }
+
+ private:
+  std::shared_ptr<OpenHalf> half_;
+  FaultFlag faulted_{false};  // outlives the queue, whose destruction waits for its events
+  VerbsPtr<ibv_cq, &Verbs::destroyCq> cq_;
+};
+
+// What the other end needs to know of a QP.
+struct QpAddress {
+  uint32_t number = 0;
+  uint32_t psn = 0;
+};
+
+// How packets get from a local half to a peer's.
+struct Wiring {
+  Gid local;
+  Gid remote;
+  uint16_t remoteLid = 0;
+  uint16_t mtu = 0;
+  uint8_t trafficClass = 0;
+  uint8_t serviceLevel = 0;
+  uint16_t pkeyIndex = 0;
+  uint8_t ackTimeout = 0;
+  uint8_t retryCount = 0;
+};
+
+class QueuePair {
+ public:
+  static constexpr uint32_t kLargestField = 0xffffff;  // of a QP number or PSN
+  static constexpr size_t kMostReceivesAtOnce = 16;
+
+  struct Shape {
+    uint32_t sends = 0;
+    uint32_t receives = 0;
+    uint32_t inlineBytes = 0;  // the least that will do
+    bool remoteWrite = false;
+  };
+
+  // Leaves it in INIT with its receive queue full. `cq` must outlive it. Throws Failure.
+  QueuePair(CompletionQueue& cq, const Shape& shape, const Wiring& wiring, uint64_t random, uint64_t receiveId);
+
+  QpAddress address() const { return {qp_->qp_num, psn_}; }
+  uint32_t inlineBytes() const { return inlineBytes_; }
+  bool faulted() const { return faulted_; }
+
+  // Moves it to RTS, and returns the GID index used. Can block for a second. Throws Failure.
+  uint32_t connect(const Wiring& wiring, const QpAddress& remote);
+  // Stops its DMA. True if a flush will follow; if not, only destroying it is certain to stop it.
+  bool fence();
+
+  // Both return 0 or an errno.
+  int post(ibv_send_wr& request) {
+    ibv_send_wr* refused = nullptr;
+    return ibv_post_send(qp_.get(), &request, &refused);
+  }
+  int postReceives(size_t count);
+
+ private:
+  void modify(ibv_qp_attr attributes, int mask, const char* step);
+
+  OpenHalf& half_;
+  uint32_t psn_;
+  uint32_t inlineBytes_ = 0;
+  uint64_t receiveId_;
+  FaultFlag faulted_{false};  // outlives the QP, whose destruction waits for its events
+  VerbsPtr<ibv_qp, &Verbs::destroyQp> qp_;
+};
+
+// "error 12 (retries exceeded)"
+std::string describe(ibv_wc_status status);
+
+}  // namespace spark

@@ -1,0 +1,92 @@
+#include "transport/verbs/registry.h"
+
+#include <cerrno>
+
+namespace spark {
+
+// Only the same range is shared. Were a part to keep a larger registration alive, the rest could be freed and mapped
+// again, and a later buffer there would be given the old pages.
+Registration* Registry::acquire(void* data, size_t bytes, bool writable) {
+  const std::lock_guard guard(mutex_);
+  for (Registration& known : registrations_) {
+    if (known.data_ != data || known.bytes_ != bytes || known.writable_ != writable) continue;
+    known.references_++;
+    return &known;
+  }
+
+  std::list<Registration> fresh;
+  Registration& registration = fresh.emplace_back(data, bytes, writable);
+  for (const std::shared_ptr<OpenHalf>& half : enlisted_) {
+    try {
+      if (half && !half->vanished()) registerOn(half, registration);
+    } catch (const Failure&) {
+      if (!half->vanished()) throw;  // otherwise the buffer is registered when the device returns
+    }
+  }
+  registrations_.splice(registrations_.end(), fresh);
+  return &registration;
+}
+
+void Registry::release(Registration* registration) {
+  const std::lock_guard guard(mutex_);
+  if (--registration->references_ > 0) return;
+  registrations_.remove_if([&](const Registration& known) { return &known == registration; });
+}
+
+void Registry::enlist(const std::shared_ptr<OpenHalf>& half) {
+  const std::lock_guard guard(mutex_);
+  // A context that has vanished must not displace the one that followed it.
+  if (half->vanished()) throw half->failure("ibv_reg_mr", EIO);
+  if (enlisted_[half->slot()] == half) return;
+  dismiss(half->slot());
+  try {
+    for (Registration& registration : registrations_) registerOn(half, registration);
+  } catch (const Failure&) {
+    dismiss(half->slot());
+    throw;
+  }
+  enlisted_[half->slot()] = half;
+}
+
+void Registry::dismissVanished() {
+  const std::lock_guard guard(mutex_);
+  for (size_t slot = 0; slot < enlisted_.size(); slot++)
+    if (enlisted_[slot] && enlisted_[slot]->vanished()) dismiss(slot);
+}
+
+void Registry::registerOn(const std::shared_ptr<OpenHalf>& half, Registration& registration) {
+  if (registration.bytes_ == 0) return;
+  std::unique_ptr<MemoryRegion>& region = registration.regions_[half->slot()];
+  try {
+    region = pin(half, registration);
+  } catch (const Failure& failure) {
+    if (failure.errorNumber() != ENOMEM || memlockAdvice_.empty()) throw;
+    throw Failure(failure.kind(), "cannot pin NCCL's buffers: " + memlockAdvice_, ENOMEM);
+  }
+  const uint32_t key = registration.writable_ ? region->remoteKey() : region->localKey();
+  registration.keys_[half->slot()].store(key, std::memory_order_relaxed);
+}
+
+std::unique_ptr<MemoryRegion> Registry::pin(const std::shared_ptr<OpenHalf>& half,
+                                            const Registration& registration) const {
+  const unsigned access = registration.writable_ ? IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE : 0;
+  const auto attempt = [&](unsigned flags) {
+    return std::make_unique<MemoryRegion>(half, registration.data_, registration.bytes_, flags);
+  };
+  if (relaxed_) {
+    try {
+      return attempt(access | IBV_ACCESS_RELAXED_ORDERING);
+    } catch (const Failure& failure) {
+      const bool flagRefused = failure.errorNumber() == EINVAL || failure.errorNumber() == EOPNOTSUPP;
+      if (!flagRefused) throw;
+    }
+  }
+  return attempt(access);
+}
+
+void Registry::dismiss(size_t slot) {
+  for (Registration& registration : registrations_) registration.regions_[slot].reset();
+  enlisted_[slot].reset();
+}
+
+}  // namespace spark
