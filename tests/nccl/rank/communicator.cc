@@ -1,0 +1,71 @@
+#include "tests/nccl/rank/communicator.h"
+
+#include <cstddef>
+#include <cstdlib>
+
+#include "tests/nccl/rank/tap.h"
+#include "tests/nccl/standin/memory.h"
+
+namespace spark::standin {
+namespace {
+
+constexpr useconds_t kPollInterval = 2000;  // the rank's own timeout bounds every wait here
+
+struct UniqueId {
+  char bytes[128];
+};
+
+// The start of ncclConfig_t. NCCL gives its defaults to whatever lies beyond `size`.
+struct Config {
+  size_t size;
+  unsigned magic;
+  int version;
+  int blocking;
+};
+
+// With NCCL_COMM_ID every rank derives the same id; otherwise rank 0 shares it in a file.
+UniqueId agreeOnId(const Options& options) {
+  static int serial = 0;
+  UniqueId id{};
+  if (options.idFolder.empty() || options.rank == 0) requireNccl("ncclGetUniqueId", &id);
+  if (options.idFolder.empty()) return id;
+
+  const std::string file = format("%s/id%d", options.idFolder.c_str(), serial++);
+  if (options.rank == 0 && !std::ofstream(file).write(id.bytes, sizeof id)) fail("cannot write " + file);
+  while (!std::ifstream(file).read(id.bytes, sizeof id)) usleep(kPollInterval);
+  return id;
+}
+
+}  // namespace
+
+Communicator::Communicator(const Options& options, Mode mode) {
+  Config config{offsetof(Config, blocking) + sizeof(int), 0xcafebeef, ncclVersion(), mode == Mode::kBlocking};
+  requireNccl("ncclCommInitRankConfig", &handle_, options.ranks, agreeOnId(options), options.rank, &config);
+  while (status() == kInProgress) usleep(kPollInterval);
+  if (status() != 0) fail(format("creating a communicator ended in error %d", status()));
+
+  const std::string network = tableName("ncclNet");
+  if ((network == "Socket" || network == "IB") && !std::getenv("NCCL_NET"))
+    fail("NCCL fell back to its " + network + " transport");
+  installTap(View("ncclComm", handle_).follow("ncclNet", "ncclNet_t"));
+}
+
+int Communicator::status() const {
+  int status = 0;
+  requireNccl("ncclCommGetAsyncError", handle_, &status);
+  return status;
+}
+
+std::string Communicator::describe() const {
+  const View state("ncclComm", handle_);
+  return format("net=%s tuner=%s channels=%lu pinned-mib=%zu", tableName("ncclNet").c_str(), tableName("tuner").c_str(),
+                state["nChannels"], pinnedBytes() >> 20);
+}
+
+// Net and tuner tables begin with their name.
+std::string Communicator::tableName(const char* member) const {
+  const char* const* table = View("ncclComm", handle_).pointer<const char*>(member);
+  return table ? *table : "none";
+}
+
+}  // namespace spark::standin

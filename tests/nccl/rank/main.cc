@@ -1,0 +1,199 @@
+// nccl-rank: one rank of a job, which runs the steps on its command line. See ../README.md.
+#include <algorithm>
+#include <chrono>
+#include <csignal>
+#include <cstdlib>
+#include <map>
+
+#include "tests/nccl/rank/operation.h"
+#include "tests/nccl/rank/tap.h"
+#include "tests/nccl/rank/usage.h"
+#include "tests/nccl/standin/kernel.h"
+
+namespace spark::standin {
+namespace {
+
+using Kind = Operation::Kind;
+
+double secondsSince(std::chrono::steady_clock::time_point start) {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+class Rank {
+ public:
+  explicit Rank(const Options& options) : options_(options) {}
+
+  void create() { open_.emplace_back(options_); }
+  void destroy() { end("ncclCommDestroy"); }
+  void abort() { end("ncclCommAbort"); }
+
+  void allReduce(size_t bytes) { check("all-reduce", Kind::kAllReduce, bytes); }
+  void allGather(size_t bytes) { check("all-gather", Kind::kAllGather, bytes); }
+  void sendReceive(size_t bytes) { check("send-receive", Kind::kSendReceive, bytes); }
+
+  // Rank 0 decides when to stop, and says so inside the last all-reduce.
+  void repeat(size_t bytes) {
+    const auto start = std::chrono::steady_clock::now();
+    bool last = false;
+    for (int round = 1; !last; round++) {
+      Operation operation(Kind::kAllReduce, bytes, options_);
+      const bool timeUp = options_.seconds > 0 && secondsSince(start) >= options_.seconds;
+      if (options_.rank == 0 && (timeUp || access(options_.untilFile.c_str(), F_OK) == 0)) operation.raiseFlag();
+      operation.launch(newest());
+      finishKernels();
+      last = operation.takeFlag();
+      verify(operation);
+      std::printf("progress round=%d seconds=%.3f\n", round, secondsSince(start));
+    }
+  }
+
+  // The error from a peer that aborted first is as good a moment as halfway.
+  void abortInTransfer() {
+    constexpr size_t kBytes = 32 << 20;  // more than the slots hold, so that no rank can finish without the others
+    Operation operation(Kind::kAllReduce, kBytes, options_);
+    operation.launch(newest());
+    if (runKernels([&](double done) { return done >= 0.3 || newest().status() != 0; }))
+      fail("the transfer finished before it could be aborted");
+    abort();
+  }
+
+  // Creates a communicator of its own, since only a non-blocking one returns while it is connecting.
+  void abortInHandshake() {
+    open_.emplace_back(options_, Communicator::Mode::kNonBlocking);
+    tap.connectCalls = 0;
+    tap.withholdAccepts = true;
+    Operation operation(Kind::kAllReduce, 1 << 20, options_);
+    operation.launch(newest());
+    while (tap.connectCalls == 0 && newest().status() == kInProgress) usleep(1000);
+    if (newest().status() == 0) fail("the handshake finished before it could be aborted");
+    abort();
+    tap.withholdAccepts = false;
+  }
+
+  // Waits for threads that are on their way out.
+  void takeBaseline() {
+    do {
+      baseline_ = currentUsage();
+      usleep(100'000);
+    } while (baseline_ != currentUsage());
+    std::printf("baseline %s\n", baseline_.describe().c_str());
+  }
+
+  void requireNoLeaks() {
+    constexpr double kPatience = 20;
+    const auto start = std::chrono::steady_clock::now();
+    while (!currentUsage().within(baseline_)) {
+      if (secondsSince(start) > kPatience)
+        fail("leak: " + currentUsage().describe() + ", from " + baseline_.describe());
+      usleep(20'000);
+    }
+    std::printf("no-leaks %s\n", currentUsage().describe().c_str());
+  }
+
+  void printVerdict() const {
+    reportFabric();
+    const int version = ncclVersion();
+    std::printf("PASS nccl=%d.%d.%d verified=%d sends=%ld\n", version / 10000, version / 100 % 100, version % 100,
+                verified_, tap.sends.load());
+  }
+
+ private:
+  const Communicator& newest() const {
+    if (open_.empty()) fail("no communicator is open: put a create step first");
+    return open_.back();
+  }
+
+  void end(const char* function) {
+    std::printf("communicator %s\n", newest().describe().c_str());
+    std::printf("in-use %s\n", currentUsage().describe().c_str());
+    requireNccl(function, newest().handle());
+    open_.pop_back();
+  }
+
+  // Runs on every open communicator at once.
+  void check(const char* name, Kind kind, size_t bytes) {
+    newest();
+    std::vector<Operation> operations;
+    for (const Communicator& communicator : open_) operations.emplace_back(kind, bytes, options_).launch(communicator);
+    finishKernels();
+    for (const Operation& operation : operations) verify(operation);
+    std::printf("%s bytes=%zu kernel=%s channels=%zu\n", name, bytes, lastKernel().name.c_str(), lastKernel().channels);
+  }
+
+  void finishKernels() {
+    int error = 0;
+    const auto failed = [&](double) {
+      for (const Communicator& communicator : open_) error = std::max(error, communicator.status());
+      return error != 0;
+    };
+    if (runKernels(failed)) return;
+    while (!open_.empty()) abort();
+    fail(format("asynchronous error %d; ncclCommAbort returned", error));
+  }
+
+  void verify(const Operation& operation) {
+    operation.verify();
+    verified_++;
+  }
+
+  const Options& options_;
+  std::vector<Communicator> open_;
+  Usage baseline_;
+  int verified_ = 0;
+};
+
+const std::map<std::string, void (Rank::*)()> kPlainSteps = {
+    {"create", &Rank::create},
+    {"destroy", &Rank::destroy},
+    {"abort", &Rank::abort},
+    {"abort-in-transfer", &Rank::abortInTransfer},
+    {"abort-in-handshake", &Rank::abortInHandshake},
+    {"baseline", &Rank::takeBaseline},
+    {"no-leaks", &Rank::requireNoLeaks},
+};
+const std::map<std::string, void (Rank::*)(size_t)> kSizedSteps = {
+    {"all-reduce", &Rank::allReduce},
+    {"all-gather", &Rank::allGather},
+    {"send-receive", &Rank::sendReceive},
+    {"repeat", &Rank::repeat},
+};
+
+void checkSteps(const Options& options) {
+  for (const Step& step : options.steps) {
+    const bool sized = kSizedSteps.contains(step.name);
+    if (!sized && !kPlainSteps.contains(step.name)) refuseUsage("unknown step " + step.name);
+    if (sized == step.sizes.empty()) refuseUsage(step.name + (sized ? " needs sizes" : " takes no sizes"));
+    if (step.name == "repeat" && options.seconds == 0 && options.untilFile.empty())
+      refuseUsage("repeat needs --seconds or --until-file");
+  }
+}
+
+void reportTimeout(int) {
+  constexpr std::string_view kMessage = "FAIL timed out\n";
+  [[maybe_unused]] const ssize_t written = write(STDOUT_FILENO, kMessage.data(), kMessage.size());
+  _exit(1);
+}
+
+void run(const Options& options) {
+  checkSteps(options);
+  std::signal(SIGALRM, reportTimeout);
+  alarm(options.timeout);
+  setenv("NCCL_HOSTID", format("host%d", options.rank).c_str(), 0);
+  setenv("NCCL_SOCKET_IFNAME", "lo", 0);
+  loadNccl(options.nccl, options.netAbi);
+
+  Rank rank(options);
+  for (const Step& step : options.steps) {
+    if (step.sizes.empty()) (rank.*kPlainSteps.at(step.name))();
+    for (const size_t bytes : step.sizes) (rank.*kSizedSteps.at(step.name))(bytes);
+  }
+  rank.printVerdict();
+}
+
+}  // namespace
+}  // namespace spark::standin
+
+int main(int argc, char** argv) {
+  std::setvbuf(stdout, nullptr, _IOLBF, 0);
+  spark::standin::run(spark::standin::parseOptions({argv + 1, argv + argc}));
+}

@@ -1,0 +1,23 @@
+// A packaged libnccl, loaded onto the model of a GB10. Only this process's copy of its code changes.
+#pragma once
+
+#include <string>
+
+namespace spark::standin {
+
+inline constexpr int kNewestNetAbi = 12;
+
+// `folder` is what tests/nccl/prepare printed. NCCL will not look for net tables newer than `netAbi`.
+void loadNccl(const std::string& folder, int netAbi = kNewestNetAbi);
+
+int ncclVersion();  // 22809 for 2.28.9
+void* ncclFunction(const char* name);
+bool isNcclCode(const void* address);
+
+// Calls a public function of NCCL and returns its result. The arguments must have its exact types.
+template <class... Arguments>
+int callNccl(const char* name, Arguments... arguments) {
+  return reinterpret_cast<int (*)(Arguments...)>(ncclFunction(name))(arguments...);
+}
+
+}  // namespace spark::standin

@@ -1,0 +1,59 @@
+#include "tests/nccl/standin/memory.h"
+
+#include <sys/mman.h>
+
+#include <map>
+#include <mutex>
+
+namespace spark::standin {
+namespace {
+
+struct Block {
+  size_t bytes = 0;
+  bool pinned = false;
+};
+
+std::mutex ledgerLock;
+auto& ledger = *new std::map<char*, Block>;  // never destroyed: NCCL's threads may outlive main
+
+}  // namespace
+
+void* allocateBlock(size_t bytes) {
+  void* start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (start == MAP_FAILED) return nullptr;
+  const std::lock_guard lock(ledgerLock);
+  ledger[static_cast<char*>(start)] = {bytes};
+  return start;
+}
+
+bool releaseBlock(void* start) {
+  const std::lock_guard lock(ledgerLock);
+  const auto block = ledger.extract(static_cast<char*>(start));
+  return block && munmap(start, block.mapped().bytes) == 0;
+}
+
+void markPinned(void* start) {
+  const std::lock_guard lock(ledgerLock);
+  const auto block = ledger.find(static_cast<char*>(start));
+  if (block != ledger.end()) block->second.pinned = true;
+}
+
+bool findBlock(char* inside, char** start, size_t* bytes) {
+  const std::lock_guard lock(ledgerLock);
+  auto block = ledger.upper_bound(inside);
+  if (block == ledger.begin()) return false;
+  --block;
+  if (inside >= block->first + block->second.bytes) return false;
+  if (start) *start = block->first;
+  if (bytes) *bytes = block->second.bytes;
+  return true;
+}
+
+size_t pinnedBytes() {
+  const std::lock_guard lock(ledgerLock);
+  size_t total = 0;
+  for (const auto& [start, block] : ledger) total += block.pinned ? block.bytes : 0;
+  return total;
+}
+
+}  // namespace spark::standin

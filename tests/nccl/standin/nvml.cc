@@ -1,0 +1,37 @@
+// libnvidia-ml.so.1 for one GB10. NCCL tolerates the absence of the other functions.
+namespace {
+
+enum Status { kOk = 0, kNotSupported = 3 };
+int gpu;  // its address is the device handle
+
+template <class T>
+Status answer(T* out, T value) {
+  *out = value;
+  return kOk;
+}
+
+}  // namespace
+
+extern "C" {
+
+Status nvmlInit() { return kOk; }
+Status nvmlInit_v2() { return kOk; }
+Status nvmlShutdown() { return kOk; }
+const char* nvmlErrorString(int) { return "error from the NVML stand-in"; }
+Status nvmlDeviceGetCount_v2(int* count) { return answer(count, 1); }
+Status nvmlDeviceGetHandleByIndex(unsigned, int** device) { return answer(device, &gpu); }
+Status nvmlDeviceGetHandleByPciBusId(const char*, int** device) { return answer(device, &gpu); }
+Status nvmlDeviceGetP2PStatus(void*, void*, int, int* status) { return answer(status, 0); }
+Status nvmlDeviceGetFieldValues() { return kNotSupported; }
+
+Status nvmlDeviceGetCudaComputeCapability(void*, int* major, int* minor) {
+  *major = 12;
+  return answer(minor, 1);
+}
+
+// A GB10 reports a placeholder PCIe link: Gen1 x16 at most, in sysfs, but currently x1.
+// NCCL reads the maximum until 2.30.4 and these from 2.30.7, which then chooses 64 channels.
+Status nvmlDeviceGetCurrPcieLinkGeneration(void*, int* generation) { return answer(generation, 1); }
+Status nvmlDeviceGetCurrPcieLinkWidth(void*, int* width) { return answer(width, 1); }
+
+}  // extern "C"
