@@ -165,6 +165,9 @@ TEST(Lifetime, StoppedPeerLosesNothing) {
     }
     await("rank 1 to be stopped", [&] { return rank.sharedNumber() == 1; });
     runStreams({sending, receiving});
+    // Unlike a real NIC, the simulated one stops with its process. So paths are given up, with a word about each.
+    rank.meet();
+    rank.takeStderr();
   });
 }
 

@@ -127,12 +127,16 @@ TEST(Setup, InfoLogGivesTheVersionEachPortAndEachPeerOnce) {
 TEST(Setup, EachConnectionOpensQpsPerHalfOnEachHalf) {
   for (const uint32_t qpsPerHalf : {1, 3})
     run({.settings = {"NCCL_SPARK_QPS_PER_HALF=" + std::to_string(qpsPerHalf)}}, [&](Rank& rank) {
-      const Link link = rank.link(4 * kMiB);
-      link.exchange({0, 100, kMiB, kMiB - 1, 4, kMiB / 2, 100, kMiB}, 4);
+      const Link first = rank.link(4 * kMiB);
+      first.exchange({0, 100, kMiB, kMiB - 1, 4, kMiB / 2, 100, kMiB}, 4);
+      rank.meet();
+      const uint32_t before = rank.fabric().qps;  // the paths have QPs of their own
+      rank.meet();
+
+      const Link second = rank.link();
+      second.exchange({kMiB});
       constexpr uint32_t kConnections = 2, kHalves = 2;
-      EXPECT_NO_THROW(
-          await("the probes to end", [&] { return rank.fabric().qps == kConnections * kHalves * qpsPerHalf; }))
-          << rank.fabric().qps << " QPs";
+      EXPECT_EQ(rank.fabric().qps - before, kConnections * kHalves * qpsPerHalf);
       rank.meet();
     });
 }
