@@ -59,7 +59,9 @@ void LiveFabric::run() {
     if (stopping_) return;
     exchange_->serve([this](Packet packet) {
       keepUp();
-      if (packet.half < node.halves.size()) node.halves[packet.half].arrive(std::move(packet));
+      if (packet.half >= node.halves.size()) return;
+      Half& half = node.halves[packet.half];
+      half.arrive(std::move(packet));
       publishCountersSoon();
     });
     keepUp();
