@@ -22,6 +22,4 @@ set_target_properties(fabric_dropin PROPERTIES
 file(GLOB world_tests CONFIGURE_DEPENDS world/tests/*.cc)
 spark_test(fabric_world_test LABEL fabric SOURCES ${world_tests} LIBRARIES fabric_world)
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/engine/CMakeLists.txt)
-  add_subdirectory(engine)
-endif()
+add_subdirectory(engine)

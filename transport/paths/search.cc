@@ -27,7 +27,11 @@ bool sameHalves(const Candidate& a, const Candidate& b) {
 
 void Search::restart() {
   std::vector<Trial> trials;
-  for (const Candidate& candidate : findCandidates(local_, remote_)) {
+  for (Candidate candidate : findCandidates(local_, remote_)) {
+    if (suspects_.contains({candidate.local, candidate.remote})) {
+      candidate.fragile = true;
+      candidate.wave = kWaves - 1;
+    }
     const Trial* before = find(candidate);
     trials.push_back({candidate, pass_.now() + candidate.wave * kWaveGap, before != nullptr && before->running});
   }
@@ -127,6 +131,9 @@ std::optional<Duration> Search::retryGap(const Trial& trial) const {
 Duration Search::noteLost(const Candidate& candidate) {
   History& history = history_[{candidate.local.half, candidate.remote.half}];
   history.shortLives = pass_.now() - history.provenAt < kShortLife ? history.shortLives + 1 : 0;
+  // A twin can answer ARP whatever the subnets, and the sign of it is a path that fails soon after its probe passed.
+  if (history.shortLives > 0 && candidate.local.gid.address.isV4() && suspects_.size() < kMaxCandidates)
+    suspects_.insert({candidate.local, candidate.remote});
   if (history.shortLives < kShortLivesToHold) return {};
   const Duration hold = kFirstHold * (1 << std::min(history.shortLives - kShortLivesToHold, kMostDoublings));
   history.heldUntil = pass_.now() + hold;

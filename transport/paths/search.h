@@ -3,6 +3,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "topology/findings.h"
@@ -64,6 +65,7 @@ class Search {
   const HostSummary& remote_;
   std::vector<Trial> trials_;
   std::map<Halves, History> history_;
+  std::set<std::pair<PathEnd, PathEnd>> suspects_;  // taken to be fragile
   std::vector<Candidate> proven_;
   std::vector<Candidate> sound_;  // those that are not fragile
   bool covered_ = false;

@@ -1,0 +1,216 @@
+#include "tests/fabric/engine/harness/simulation.h"
+
+#include <set>
+
+#include "spark/text.h"
+#include "tests/fabric/engine/harness/cluster.h"
+
+namespace spark::fabric {
+namespace {
+
+// Links this slow keep small messages in flight for milliseconds, so that faults strike in the middle of them.
+constexpr double kSpeed = 1e-4;
+constexpr Duration kTimeToFinish = 100s;
+
+const layouts::Layout& pickLayout(Random& random) {
+  static const std::array names{"SubnetPerHalf", "SubnetPerHalf", "SubnetPerHalf", "TwoCables", "TwoCablesCrossed",
+                                "OneSubnet",     "Triangle",      "SwitchOf4",     "RingOf4",   "NoAddresses"};
+  return layouts::named(names[random.below(names.size())]);
+}
+
+std::vector<std::string> pickSettings(Random& random, const layouts::Layout& layout) {
+  const bool tcp = layout.name == "RingOf4" || random.chance(0.7);
+  return {"NCCL_SPARK_STRIPE_THRESHOLD=1K", format("NCCL_SPARK_QPS_PER_HALF=%d", random.chance(0.25) ? 3 : 1),
+          tcp ? "NCCL_SPARK_TCP_FALLBACK=auto" : "NCCL_SPARK_TCP_FALLBACK=never"};
+}
+
+class Simulation {
+ public:
+  explicit Simulation(uint64_t seed)
+      : random_(seed), layout_(pickLayout(random_)), cluster_(layout_, pickSettings(random_, layout_), seed) {
+    world_.timing.stallChance = 0.05;
+    world_.timing.stall = 2ms;
+    world_.timing.flush = 3ms;
+    for (Node& node : world_.nodes)
+      for (Half& half : node.halves) half.setFaults({.speed = kSpeed});
+    note(layout_.name);
+  }
+
+  SimulationResult run() {
+    // A pair that has never met is refused if its links are down, which would hide what the faults are there to test.
+    for (size_t count = 1 + random_.below(3); count > 0; count--) {
+      const size_t from = random_.below(cluster_.ranks.size());
+      const size_t to = (from + 1 + random_.below(cluster_.ranks.size() - 1)) % cluster_.ranks.size();
+      pairs_.emplace_back(from, to);
+      addFlow(from, to);
+    }
+    if (!cluster_.connect()) result_.trouble = "no first connection\n";
+
+    for (size_t count = 1 + random_.below(8); count > 0; count--) {
+      world_.runFor(someTime());
+      strike();
+    }
+    world_.runTo(mendedAt_);
+    note("all mended");
+    for (Flow& flow : cluster_.flows) flow.finish();
+    judge();
+    result_.trouble += cluster_.abort();
+    result_.story += cluster_.transcript();
+    return result_;
+  }
+
+ private:
+  // Spread over five orders of magnitude, so that faults meet every step of the recovery from earlier ones.
+  Duration someTime() {
+    static constexpr std::array<Duration, 6> kScales{100us, 1ms, 10ms, 100ms, 1s, 4s};
+    return random_.upTo(kScales[random_.below(kScales.size())]);
+  }
+
+  void note(const std::string& what) {
+    result_.story +=
+        format("%.6f %s\n", std::chrono::duration<double>(world_.now() - World::kStart).count(), what.c_str());
+  }
+
+  void addFlow(size_t from, size_t to) {
+    const size_t window = random_.chance(0.2) ? kMaxRequests : 1 + random_.below(8);
+    const HalfKey preferred = cluster_.node(from).half(random_.below(2), 0).describe().key();
+    cluster_.addFlow(from, to,
+                     {.bytes = 4096,
+                      .varySizes = true,
+                      .window = window,
+                      .pause = window * (20ms + random_.upTo(30ms)),
+                      .slowestPoll = random_.chance(0.5) ? 5ms : 40ms,
+                      .options = {.preferredHalf = preferred}});
+  }
+
+  // Does something now, and undoes it later.
+  void fault(const std::string& what, const std::function<void(bool)>& set) {
+    const Duration lasting = someTime();
+    note(format("%s for %.6f s", what.c_str(), std::chrono::duration<double>(lasting).count()));
+    set(true);
+    world_.after(lasting, [set] { set(false); });
+    mendedAt_ = std::max(mendedAt_, world_.now() + lasting);
+  }
+
+  void fault(const std::string& what, Half& half, Faults faults) {
+    faults.speed = kSpeed;
+    fault(what, [&half, faults](bool on) { half.setFaults(on ? faults : Faults{.speed = kSpeed}); });
+  }
+
+  void strike() {
+    result_.faults++;
+    const auto [from, to] = pairs_[random_.below(pairs_.size())];
+    Rank& rank = cluster_.rank(random_.chance(0.5) ? from : to);
+    Node& node = rank.process.node;
+    Half& half = node.half(node.port(1).segment != nullptr ? random_.below(2) : 0, random_.below(2));
+    const std::string where = node.name + " " + half.name() + ": ";
+    switch (random_.below(19)) {
+      case 0: return fault(where + "down", [&half](bool on) { half.setUp(!on); });
+      case 1: return fault(where + "drops what it sends", half, {.dropOutgoing = true});
+      case 2: return fault(where + "drops what it receives", half, {.dropIncoming = true});
+      case 3: return fault(where + "drops everything", half, {.dropOutgoing = true, .dropIncoming = true});
+      case 4: return fault(where + "drops acknowledgements", half, {.dropAcks = true});
+      case 5: return fault(where + "delays packets", half, {.delay = someTime()});
+      case 6: return fault(where + "cable pulled", [&half](bool on) { half.port.setPlugged(!on); });
+      case 7: return fault(where + "devices vanish", [&node](bool on) { node.setDevicesPresent(!on); });
+      case 8: return removeAddresses(where, *half.netdev);
+      case 9: return fault(where + "management down", [&node](bool on) { node.management().setUp(!on); });
+      case 10: return fault(where + "stopped", [&rank](bool on) { on ? rank.process.stop() : rank.process.resume(); });
+      case 11: return fault(where + "frozen", [&node](bool on) { node.setFrozen(on); });
+      case 12: return note(where + format("%d sockets reset", world_.tcp.resetConnections(node)));
+      case 13:
+      case 14: return note(where + format("%d QPs fail", failSomeQps(half)));
+      case 15: return loseStripe(where, half);
+      case 16: return closeSomeEnd();
+      case 17: return random_.chance(0.2) ? kill(rank) : closeSomeEnd();
+      default: note("new flow"); return random_.chance(0.5) ? addFlow(from, to) : addFlow(to, from);
+    }
+  }
+
+  int failSomeQps(Half& half) {
+    std::vector<uint32_t> numbers;
+    for (const auto& [number, qp] : half.qps)
+      if (random_.chance(0.5)) numbers.push_back(number);
+    return static_cast<int>(std::count_if(numbers.begin(), numbers.end(), [&](uint32_t n) { return half.failQp(n); }));
+  }
+
+  void removeAddresses(const std::string& where, Netdev& netdev) {
+    std::vector<std::string> addresses;
+    for (const InterfaceAddress& owned : netdev.configuration().addresses)
+      if (owned.address.isV4()) addresses.push_back(format("%s/%d", owned.address.text().c_str(), owned.prefixLength));
+    if (!addresses.empty() && random_.chance(0.3))
+      addresses[0].insert(addresses[0].rfind('.') + 1, addresses[0].size() < 18 ? "1" : "");
+    const bool linkLocalToo = random_.chance(0.5);
+    fault(where + "addresses removed", [&netdev, addresses, linkLocalToo](bool on) {
+      if (on || !addresses.empty()) netdev.setAddresses(on ? std::vector<std::string>{} : addresses);
+      if (linkLocalToo) netdev.setLinkLocal(on ? Netdev::LinkLocal::kNone : Netdev::LinkLocal::kFromMac);
+    });
+  }
+
+  void loseStripe(const std::string& where, Half& half) {
+    mayLoseStripes_.insert(half.node.index);
+    const auto loss = random_.chance(0.5) ? Faults::Loss::kThenQpError : Faults::Loss::kThenDeviceFatal;
+    fault(where + "acknowledges and loses a stripe", half, {.loseAcknowledged = loss});
+  }
+
+  void closeSomeEnd() {
+    const size_t index = random_.below(cluster_.flows.size());
+    Flow& flow = cluster_.flows[index];
+    Flow::Side& side = random_.chance(0.5) ? flow.sender : flow.receiver;
+    // With no sender, a listener has nobody to hear from.
+    if (!side.rank.process.running() || !flow.connected()) return;
+    note(format("flow %zu closes its %s", index, &side == &flow.sender ? "sender" : "receiver"));
+    flow.close(side, random_.chance(0.5));
+  }
+
+  void kill(Rank& rank) {
+    note(rank.process.node.name + " killed");
+    rank.process.kill();
+    killed_.insert(rank.process.node.index);
+  }
+
+  bool killed(const Flow::Side& side) const { return killed_.contains(side.rank.process.node.index); }
+
+  // Every end finishes, or has an error for which there is a reason.
+  void judge() {
+    const auto waiting = [&](const Flow& flow, const Flow::Side& side, const Flow::Side& other) {
+      const bool neverCalled = side.connection == nullptr && killed(other);
+      return !flow.finished(side) && side.error.empty() && !side.closed && !killed(side) && !neverCalled;
+    };
+    const auto stuck = [&](const Flow& flow) {
+      return waiting(flow, flow.sender, flow.receiver) || waiting(flow, flow.receiver, flow.sender);
+    };
+    world_.runUntil([&] { return std::none_of(cluster_.flows.begin(), cluster_.flows.end(), stuck); }, kTimeToFinish);
+
+    for (size_t index = 0; index < cluster_.flows.size(); index++) {
+      const Flow& flow = cluster_.flows[index];
+      if (stuck(flow)) result_.trouble += format("flow %zu made no progress after the faults stopped\n", index);
+      result_.messages += flow.receiver.finished;
+      if (flow.sender.connection != nullptr && !flow.sender.closed) result_.rebuilds += flow.route().epoch - 1;
+
+      const std::string errors = flow.sender.error + " / " + flow.receiver.error;
+      const bool lostStripe = errors.find("and then lost it") != std::string::npos &&
+                              mayLoseStripes_.contains(flow.receiver.rank.process.node.index);
+      result_.lostStripes += lostStripe ? 1 : 0;
+      const bool excused =
+          lostStripe || flow.sender.closed || flow.receiver.closed || killed(flow.sender) || killed(flow.receiver);
+      if (flow.failed() && !excused) result_.trouble += format("flow %zu failed: %s\n", index, errors.c_str());
+    }
+  }
+
+  Random random_;
+  const layouts::Layout& layout_;
+  Cluster cluster_;
+  World& world_ = cluster_.world;
+  std::vector<std::pair<size_t, size_t>> pairs_;
+  std::set<uint32_t> mayLoseStripes_;
+  std::set<uint32_t> killed_;
+  Time mendedAt_{};
+  SimulationResult result_;
+};
+
+}  // namespace
+
+SimulationResult simulate(uint64_t seed) { return Simulation(seed).run(); }
+
+}  // namespace spark::fabric
