@@ -38,6 +38,14 @@ const MergedDevice& deviceAt(int index) {
   return devices[static_cast<size_t>(index)];
 }
 
+// NCCL tears down null after a failure, and a forked child may tear down what it inherited. Neither starts a transport.
+template <class Step>
+Result tearDown(const void* object, Step step) {
+  return guarded([&] {
+    if (Transport* started = object ? Process::startedTransport() : nullptr) step(*started);
+  });
+}
+
 // Lifetime and devices.
 
 void start(nccl::Logger logger) {
@@ -66,9 +74,7 @@ Result initWithContext(void** context, uint64_t, nccl::CommConfig* config, nccl:
 // After an abort this is the only call that listeners and unfinished connects get.
 Result finalize(void* context) {
   const std::unique_ptr<Context> owned(static_cast<Context*>(context));
-  return guarded([&] {
-    if (context) transport().release(ownerOf(context));
-  });
+  return tearDown(context, [&](Transport& started) { started.release(ownerOf(context)); });
 }
 
 Result devices(int* count) {
@@ -147,15 +153,11 @@ Result accept(void* listenComm, void** recvComm, nccl::DeviceHandle**) {
 }
 
 Result closeConnection(void* comm) {
-  return guarded([&] {
-    if (comm) transport().close(static_cast<Connection*>(comm));
-  });
+  return tearDown(comm, [&](Transport& started) { started.close(static_cast<Connection*>(comm)); });
 }
 
 Result closeListen(void* listenComm) {
-  return guarded([&] {
-    if (listenComm) transport().closeListener(listenerOf(listenComm));
-  });
+  return tearDown(listenComm, [&](Transport& started) { started.closeListener(listenerOf(listenComm)); });
 }
 
 // Memory.
@@ -170,8 +172,8 @@ Result regMr(void* comm, void* data, size_t bytes, int type, void** memory) {
 }
 
 Result deregMr(void* comm, void* memory) {
-  return guarded([&] {
-    if (memory) transport().deregisterMemory(static_cast<Connection*>(comm), static_cast<Registration*>(memory));
+  return tearDown(memory, [&](Transport& started) {
+    started.deregisterMemory(static_cast<Connection*>(comm), static_cast<Registration*>(memory));
   });
 }
 

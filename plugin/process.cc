@@ -119,7 +119,8 @@ void Process::giveAdvice() {
 }
 
 Transport* Process::startedTransport() {
-  Network* network = current ? current.load()->network_.load() : nullptr;
+  const Process* process = current;
+  Network* network = process ? process->network_.load() : nullptr;
   return network ? &network->transport : nullptr;
 }
 

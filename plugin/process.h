@@ -34,6 +34,7 @@ class Process {
 
   // Started on first use, which caps the channels. A process that only loads the tuner never starts it.
   Network& network();
+  static Transport* startedTransport();  // null until then
   void requireGoodSettings() const;
   void surviveUnload(const DefaultName& name);
 
@@ -49,7 +50,6 @@ class Process {
   void startNetwork();
   void giveAdvice();
 
-  static Transport* startedTransport();
   static void beforeFork();
   static void afterForkInParent();
   static void afterForkInChild();

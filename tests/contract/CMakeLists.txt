@@ -10,13 +10,16 @@ target_compile_options(fabric_job PRIVATE -O0)
 target_compile_definitions(fabric_job PRIVATE
   SPARK_PLUGIN_LIBRARY="$<TARGET_FILE:nccl-net-spark>"
   SPARK_FABRIC_LIBRARY="$<TARGET_FILE:fabric_dropin>")
-target_link_options(fabric_job INTERFACE LINKER:--export-dynamic-symbol=__tsan_default_options)
+target_link_options(fabric_job INTERFACE LINKER:--export-dynamic-symbol=__tsan_default_*)
 add_dependencies(fabric_job nccl-net-spark fabric_dropin)
 
 spark_plugin_library(nccl-net-spark-other-table ${CMAKE_BINARY_DIR}/other-table fixtures/other_table.cc)
 
 file(GLOB sources CONFIGURE_DEPENDS *_test.cc)
 spark_test(contract_test LABEL fabric SOURCES suite.cc ${sources} LIBRARIES fabric_job)
+if(SPARK_SANITIZE MATCHES thread)
+  set_property(SOURCE lifetime_test.cc APPEND PROPERTY COMPILE_DEFINITIONS SPARK_THREAD_SANITIZER)
+endif()
 
 # uses_library(MACRO TARGET): the tests find the target's file through the macro.
 function(uses_library macro target)

@@ -18,9 +18,14 @@
 #include "spark/clock.h"
 #include "spark/text.h"
 
-// A forked child may use the plugin, which starts threads; and ranks need not linger at exit.
+// A rank may exit with the plugin in use, and so with threads not yet joined. The suite counts threads itself.
 extern "C" __attribute__((visibility("default"))) const char* __tsan_default_options() {
-  return "die_after_fork=0:atexit_sleep_ms=0";
+  return "report_thread_leaks=0:atexit_sleep_ms=0";
+}
+
+// Copies of an exception share its text, under a count that libstdc++ keeps where the sanitizer cannot see it.
+extern "C" __attribute__((visibility("default"))) const char* __tsan_default_suppressions() {
+  return "race:std::runtime_error::~runtime_error\n";
 }
 
 namespace spark::contract {

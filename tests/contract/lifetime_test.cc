@@ -102,11 +102,18 @@ TEST_P(EveryVersion, ForkedChildCannotDisturbItsParent) {
   runRanks(2, [](Rank& rank) {
     Link link = rank.link();
     link.exchange({kMiB});
-    EXPECT_EQ(exitCodeOfChild([&] { link = {}; }), 0);
+    const auto closeWhatWasInherited = [&] {
+      const Lines before = Rank::infoLog();
+      link = {};
+      EXPECT_EQ(Rank::infoLog(), before) << "closing started the plugin anew";
+    };
+    EXPECT_EQ(exitCodeOfChild(closeWhatWasInherited), 0);
     link.exchange({100, kMiB});
   });
 }
 
+// ThreadSanitizer cannot follow a thread that starts in the child of a process with threads.
+#ifndef SPARK_THREAD_SANITIZER
 TEST(Lifetime, ForkedChildMayUseThePluginItself) {
   run({.ranks = 1}, [](Rank& rank) {
     const Link link = rank.link();
@@ -120,6 +127,7 @@ TEST(Lifetime, ForkedChildMayUseThePluginItself) {
     link.exchange({100, kMiB});
   });
 }
+#endif
 
 void expectDeathIsNamed(bool leavesChild, const std::function<void(const Link&)>& waitForPeer) {
   run({}, [&](Rank& rank) {
