@@ -9,6 +9,7 @@ add_subdirectory(settings)
 add_subdirectory(topology)
 add_subdirectory(transport)
 add_subdirectory(plugin)
+add_subdirectory(examples)
 
 if(BUILD_TESTING)
   add_subdirectory(tests)

@@ -32,3 +32,44 @@ set_target_properties(nccl_rank PROPERTIES OUTPUT_NAME nccl-rank)
 target_link_libraries(nccl_rank PRIVATE nccl_standin)
 # A packaged libnccl brings a newer libstdc++, which it gets only if the system's is not loaded first.
 target_link_options(nccl_rank PRIVATE -static-libstdc++ -static-libgcc)
+
+# libnccl is not instrumented, so a sanitizer would have little to say about it that is true.
+if(SPARK_SANITIZE)
+  return()
+endif()
+
+add_library(nccl_job STATIC cases/job.cc)
+add_dependencies(nccl_job nccl_rank nccl-net-spark fabric_dropin)
+target_link_libraries(nccl_job PUBLIC spark_include GTest::gtest)
+target_compile_options(nccl_job PRIVATE -O0)
+target_compile_definitions(nccl_job PRIVATE
+  NCCL_RANK="$<TARGET_FILE:nccl_rank>"
+  NCCL_PREPARE="${CMAKE_CURRENT_SOURCE_DIR}/prepare"
+  BUILD_FOLDER="${CMAKE_BINARY_DIR}")
+
+file(GLOB cases CONFIGURE_DEPENDS cases/*_test.cc)
+spark_test_program(nccl_tests SOURCES ${cases} LIBRARIES nccl_job)
+add_dependencies(nccl_tests nccl-net-spark-other-table)
+set_property(SOURCE cases/tuning_test.cc PROPERTY COMPILE_DEFINITIONS
+  OTHER_TABLE_PLUGIN="$<TARGET_FILE:nccl-net-spark-other-table>")
+
+if(TARGET all_reduce)
+  add_library(nccl_standin_preload SHARED programs/preload.cc)
+  target_link_libraries(nccl_standin_preload PRIVATE nccl_standin)
+  target_sources(nccl_tests PRIVATE programs/programs_test.cc)
+  add_dependencies(nccl_tests nccl_standin_preload all_reduce gpu-collectives)
+  set_property(SOURCE programs/programs_test.cc PROPERTY COMPILE_DEFINITIONS
+    PRELOAD="$<TARGET_FILE:nccl_standin_preload>"
+    EXAMPLE="$<TARGET_FILE:all_reduce>"
+    GPU_COLLECTIVES="$<TARGET_FILE:gpu-collectives>")
+endif()
+
+# CTest leaves these to scripts/nccl-matrix. What remains has every release and every number of ranks.
+set(matrix_only
+  *On2Ranks/2_27 *On2Ranks/2_28 *On2Ranks/2_30 *On2Ranks/2_32
+  *On3Ranks/2_26 *On3Ranks/2_28 *On3Ranks/2_29 *On3Ranks/2_32
+  *On4Ranks/2_26 *On4Ranks/2_27 *On4Ranks/2_29 *On4Ranks/2_30
+  *Shim*/2_2? *Shim*/2_30)
+list(JOIN matrix_only ":" matrix_only)
+gtest_discover_tests(nccl_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
+  TEST_FILTER "-${matrix_only}" PROPERTIES LABELS nccl TIMEOUT 400 PROCESSORS 2)

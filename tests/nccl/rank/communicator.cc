@@ -58,8 +58,8 @@ int Communicator::status() const {
 
 std::string Communicator::describe() const {
   const View state("ncclComm", handle_);
-  return format("net=%s tuner=%s channels=%lu pinned-mib=%zu", tableName("ncclNet").c_str(), tableName("tuner").c_str(),
-                state["nChannels"], pinnedBytes() >> 20);
+  return format("net=%s abi=%lu tuner=%s channels=%lu pinned-mib=%zu", tableName("ncclNet").c_str(),
+                state["ncclNetVer"], tableName("tuner").c_str(), state["nChannels"], pinnedBytes() >> 20);
 }
 
 // Net and tuner tables begin with their name.

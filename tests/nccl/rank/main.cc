@@ -180,7 +180,9 @@ void run(const Options& options) {
   alarm(options.timeout);
   setenv("NCCL_HOSTID", format("host%d", options.rank).c_str(), 0);
   setenv("NCCL_SOCKET_IFNAME", "lo", 0);
-  loadNccl(options.nccl, options.netAbi);
+  loadNccl(options.nccl);
+  if (options.netAbi < kNewestNetAbi) hideNetTablesAbove(options.netAbi);
+  if (options.hideVerbs) hideVerbsFromNccl();
 
   Rank rank(options);
   for (const Step& step : options.steps) {

@@ -9,7 +9,7 @@ namespace spark::standin {
 namespace {
 
 constexpr const char* kUsage = R"(usage: nccl-rank --nccl FOLDER --rank R --ranks N [OPTION...] STEP...
-options: --id-folder FOLDER  --net-abi 8..12  --timeout SECONDS  --seconds SECONDS  --until-file FILE
+options: --id-folder FOLDER  --net-abi 8..12  --hide-verbs  --timeout SECONDS  --seconds SECONDS  --until-file FILE
 steps:   create  destroy  abort  all-reduce=SIZES  all-gather=SIZES  send-receive=SIZES  repeat=SIZE
          abort-in-transfer  abort-in-handshake  baseline  no-leaks
 See tests/nccl/README.md.
@@ -77,6 +77,8 @@ Options parseOptions(const std::vector<std::string>& words) {
     const std::string& word = words[index];
     if (!word.starts_with("--"))
       options.steps.push_back(parseStep(word));
+    else if (word == "--hide-verbs")
+      options.hideVerbs = true;
     else if (++index < words.size())
       setOption(options, word, words[index]);
     else

@@ -19,6 +19,7 @@ struct Options {
   int ranks = 0;
   std::string idFolder;
   int netAbi = kNewestNetAbi;
+  bool hideVerbs = false;
   int timeout = 600;
   int seconds = 0;
   std::string untilFile;

@@ -173,7 +173,7 @@ void* findCudaFunction(const std::string& name) {
       {"cudaSetDevice cudaGetLastError cudaDeviceSynchronize cudaDeviceSetLimit cudaFuncSetAttribute "
        "cudaThreadExchangeStreamCaptureMode cudaStreamDestroy cudaStreamSynchronize cudaStreamWaitEvent "
        "cudaEventDestroy cudaEventQuery cudaEventRecord cudaEventSynchronize cudaMemPoolDestroy "
-       "cudaMemPoolSetAttribute cudaHostRegister cudaHostUnregister cuCtxSetCurrent cuCtxDestroy "
+       "cudaStreamQuery cudaMemPoolSetAttribute cudaHostRegister cudaHostUnregister cuCtxSetCurrent cuCtxDestroy "
        "cuMemSetAccess cuMemUnmap cuMemRelease",
        succeed},
       {"cudaStreamCreateWithFlags cudaStreamCreateWithPriority cudaEventCreate cudaEventCreateWithFlags "

@@ -45,6 +45,7 @@ void redirect(char* function, const void* target, const void* firstArgument = nu
 
 void reportMissing(const char* name) { fail(format("the CUDA stand-in lacks %s", name)); }
 void* findNoTable() { return nullptr; }
+int reportSystemError() { return 2; }
 
 // Stays mapped, because reportMissing prints names from it.
 const char* mapFile(const char* path) {
@@ -85,19 +86,9 @@ void redirectRuntime() {
   if (!found) fail(format("%s has no CUDA runtime symbols; is it stripped?", library->l_name));
 }
 
-// NCCL calls getNcclNet_vN from the newest down, and adapts the first table found with a shim of its own.
-void hideNetTablesAbove(int netAbi) {
-  forEachFunction([&](const char* name, char* code) {
-    int version = 0;
-    int length = 0;
-    std::sscanf(name, "_Z%*dgetNcclNet_v%dPv%n", &version, &length);
-    if (length > 0 && name[length] == '\0' && version > netAbi) redirect(code, reinterpret_cast<void*>(findNoTable));
-  });
-}
-
 }  // namespace
 
-void loadNccl(const std::string& folder, int netAbi) {
+void loadNccl(const std::string& folder) {
   if (!kCanRedirect) fail("the CUDA stand-in runs only on x86-64");
   Layout layout = readLayout(folder + "/layout");
   if (layout.empty()) fail(folder + " has no layout file: name a folder that tests/nccl/prepare printed");
@@ -109,7 +100,22 @@ void loadNccl(const std::string& folder, int netAbi) {
   handle = dlopen((folder + "/lib/libnccl.so.2").c_str(), RTLD_NOW);
   if (!handle || dlinfo(handle, RTLD_DI_LINKMAP, &library) != 0) fail(dlerror());
   redirectRuntime();
-  if (netAbi < kNewestNetAbi) hideNetTablesAbove(netAbi);
+}
+
+// NCCL calls getNcclNet_vN from the newest down, until one finds its table.
+void hideNetTablesAbove(int netAbi) {
+  forEachFunction([&](const char* name, char* code) {
+    int version = 0;
+    int length = 0;
+    std::sscanf(name, "_Z%*dgetNcclNet_v%dPv%n", &version, &length);
+    if (length > 0 && name[length] == '\0' && version > netAbi) redirect(code, reinterpret_cast<void*>(findNoTable));
+  });
+}
+
+void hideVerbsFromNccl() {
+  forEachFunction([](std::string_view name, char* code) {
+    if (name == "_Z16wrap_ibv_symbolsv") redirect(code, reinterpret_cast<void*>(reportSystemError));
+  });
 }
 
 int ncclVersion() {

@@ -7,8 +7,13 @@ namespace spark::standin {
 
 inline constexpr int kNewestNetAbi = 12;
 
-// `folder` is what tests/nccl/prepare printed. NCCL will not look for net tables newer than `netAbi`.
-void loadNccl(const std::string& folder, int netAbi = kNewestNetAbi);
+// `folder` is what tests/nccl/prepare printed.
+void loadNccl(const std::string& folder);
+
+// NCCL will find no net table newer than this, and so adapt an older one with a shim of its own.
+void hideNetTablesAbove(int netAbi);
+// NCCL will find no libibverbs. From 2.30 it otherwise opens every RDMA device for itself, and never closes them.
+void hideVerbsFromNccl();
 
 int ncclVersion();  // 22809 for 2.28.9
 void* ncclFunction(const char* name);

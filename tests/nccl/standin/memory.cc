@@ -21,6 +21,7 @@ auto& ledger = *new std::map<char*, Block>;  // never destroyed: NCCL's threads 
 void* allocateBlock(size_t bytes) {
   void* start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (start == MAP_FAILED) return nullptr;
+  madvise(start, bytes, MADV_HUGEPAGE);  // NCCL zeroes all of it, and small page faults are most of a test's time
   const std::lock_guard lock(ledgerLock);
   ledger[static_cast<char*>(start)] = {bytes};
   return start;

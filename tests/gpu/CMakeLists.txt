@@ -1,0 +1,18 @@
+# Real kernels through the plugin. See README.md.
+
+add_custom_target(gpu_rig)
+if(SPARK_SANITIZE)
+  return()
+endif()
+
+add_test(NAME gpu_rig COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run --build ${CMAKE_BINARY_DIR})
+set_tests_properties(gpu_rig PROPERTIES LABELS gpu SKIP_RETURN_CODE 77 TIMEOUT 1800 RUN_SERIAL ON)
+if(NOT TARGET example_session)
+  return()
+endif()
+
+add_executable(gpu-find find_gpu.cc)
+add_executable(gpu-collectives collectives.cc)
+target_link_libraries(gpu-find PRIVATE example_session)
+target_link_libraries(gpu-collectives PRIVATE example_session)
+add_dependencies(gpu_rig gpu-find gpu-collectives all_reduce nccl-net-spark fabric_dropin)

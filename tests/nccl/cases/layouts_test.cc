@@ -1,0 +1,54 @@
+// Cabling on which NCCL, which picks a device by channel and not by peer, picks wrongly half of the time.
+#include "tests/nccl/cases/job.h"
+
+namespace spark::standin {
+namespace {
+
+using Words = std::vector<std::string>;
+using Cabling = NcclTest;
+
+constexpr const char* kEveryOperation = "create all-reduce=4,1M,5000004 all-gather=1M send-receive=1M destroy";
+constexpr long kMiB = 1 << 20;
+
+// Two channels are enough for NCCL to pick each of a node's two ports.
+Variables cabledAs(const char* layout) { return {{"SPARK_FABRIC_LAYOUT", layout}, {"NCCL_SPARK_CHANNELS", "2"}}; }
+
+void expectDataOnBothHalvesOfOnePort(const RankOutcome& rank) {
+  const auto sent = rank.bytesSentByHalf();
+  const auto carriedData = [&](const std::string& port) {
+    return sent.at("rocep1s0f" + port) > kMiB && sent.at("roceP2p1s0f" + port) > kMiB;
+  };
+  EXPECT_NE(carriedData("0"), carriedData("1")) << rank.output;
+}
+
+TEST_F(Cabling, TriangleUsesThePortThatFacesThePeer) {
+  for (const RankOutcome& rank : runHealthy({3, kEveryOperation, cabledAs("triangle")}))
+    expectDataOnBothHalvesOfOnePort(rank);
+}
+
+TEST_F(Cabling, RingOfFourKeepsToItsCables) {
+  for (const RankOutcome& rank : runHealthy({4, kEveryOperation, cabledAs("ring")}))
+    expectDataOnBothHalvesOfOnePort(rank);
+}
+
+TEST_F(Cabling, RingOfFourRunsATreeOverTcpDiagonals) {
+  Variables settings = cabledAs("ring");
+  settings["NCCL_ALGO"] = "Tree";
+  settings["NCCL_SPARK_CHANNELS"] = "4";  // enough for both of NCCL's trees, which take a diagonal each
+  for (const RankOutcome& rank : runToPass({4, "create all-reduce=4,3M destroy", settings})) {
+    EXPECT_EQ(rank.values("communicator", "net"), Words{"spark"});
+    EXPECT_EQ(rank.values("all-reduce", "kernel"), (Words{"tree/LL", "tree/Simple"}));
+    EXPECT_PRED2(contains, rank.errors, "TCP");
+  }
+}
+
+// The rig's own guard: without it, a plugin that NCCL had dropped would pass every test.
+TEST_F(Cabling, AFallbackToNcclsOwnTransportFailsTheRank) {
+  for (const RankOutcome& rank : run({2, "create destroy", {{"NCCL_NET_PLUGIN", "none"}, {"NCCL_IB_DISABLE", "1"}}})) {
+    EXPECT_EQ(rank.status, 1);
+    EXPECT_PRED2(contains, rank.output, "fell back to its Socket transport");
+  }
+}
+
+}  // namespace
+}  // namespace spark::standin
