@@ -50,6 +50,8 @@ std::string explainNoPath(const HostSummary& local, const HostSummary& remote, c
 // For a pair that does from the start: which pair, over which interface, why, and what would avoid it.
 Finding explainTcp(const HostSummary& local, const HostSummary& remote, const Contact& used);
 
+inline constexpr uint64_t kFewestPacketsToJudge = 1000;
+
 // Loss or congestion that costs real speed, from a half's counters before and after a busy period.
 std::optional<Finding> judgeCounters(const std::string& half, const HalfCounters& before, const HalfCounters& after);
 

@@ -177,7 +177,6 @@ std::vector<Finding> hostFindings(const HostSnapshot& host, const Settings& sett
 
 std::optional<Finding> judgeCounters(const std::string& half, const HalfCounters& before, const HalfCounters& after) {
   // A dead candidate or a brief flap leaves a few dozen events, and a busy switch marks some packets by design.
-  constexpr uint64_t kFewestPackets = 1000;
   constexpr uint64_t kFewestEvents = 100;
   constexpr uint64_t kPacketsPerLoss = 200;
   constexpr uint64_t kPacketsPerCongestion = 10;
@@ -185,7 +184,7 @@ std::optional<Finding> judgeCounters(const std::string& half, const HalfCounters
   const bool wereReset = after.packets < before.packets || after.lossEvents < before.lossEvents ||
                          after.congestionEvents < before.congestionEvents;
   const uint64_t packets = after.packets - before.packets;
-  if (wereReset || packets < kFewestPackets) return std::nullopt;
+  if (wereReset || packets < kFewestPacketsToJudge) return std::nullopt;
   const auto heavy = [&](uint64_t events, uint64_t packetsPerEvent) {
     return events >= std::max(kFewestEvents, packets / packetsPerEvent);
   };

@@ -34,9 +34,10 @@ void CounterWatch::judge(const std::vector<Reading>& readings) {
   // Packets lost with a path have had their line already.
   for (const HalfKey half : std::exchange(context_.troubledHalves, {})) previous_.erase(half);
   for (const auto& [half, counters] : readings) {
-    const auto [previous, first] = previous_.try_emplace(half.key(), counters);
-    const std::optional<Finding> finding = first ? std::nullopt : judgeCounters(half.name, previous->second, counters);
-    previous->second = counters;
+    HalfCounters& previous = previous_.try_emplace(half.key(), counters).first->second;
+    // A lossy half is given little traffic, so its sample may take several readings to gather.
+    if (counters.packets - previous.packets < kFewestPacketsToJudge) continue;
+    const std::optional<Finding> finding = judgeCounters(half.name, std::exchange(previous, counters), counters);
     if (!finding || context_.pass.now() < quietUntil_[half.key()]) continue;
     quietUntil_[half.key()] = context_.pass.now() + kRepeatAfter;
     context_.say(finding->line(), finding->serious);

@@ -38,6 +38,15 @@ uint64_t ControlLink::send(const Message& message) {
   return answered_ + unanswered_.size();
 }
 
+void ControlLink::ping() {
+  if (unanswered_.empty() && context_.pass.now() >= waitingSince_ + kRepeatAfter) send(Ping{});
+}
+
+void ControlLink::hangUp() {
+  lines_.clear();
+  dialer_.reset();
+}
+
 void ControlLink::flush() {
   const bool everywhere = !unanswered_.empty() && context_.pass.reached(waitingSince_ + kRepeatAfter);
   for (Line& line : lines_) {

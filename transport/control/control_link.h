@@ -29,6 +29,10 @@ class ControlLink {
   void adopt(std::unique_ptr<Socket> socket);
   // Returns the number of the message.
   uint64_t send(const Message& message);
+  // Gives the peer something to answer, unless it has something already or has just answered.
+  void ping();
+  // For a peer that is not to be heard from again.
+  void hangUp();
   // Writes what was sent since the last flush, as far as the sockets take it.
   void flush();
   // Returns the messages that have arrived. Dials only while `wanted`. Throws Failure if the peer breaks the protocol.

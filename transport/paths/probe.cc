@@ -1,7 +1,6 @@
 #include "transport/paths/probe.h"
 
 #include <cerrno>
-#include <utility>
 
 namespace spark {
 namespace {
@@ -9,7 +8,6 @@ namespace {
 constexpr uint32_t kSmallestMtu = 256;
 // Long enough for the QP to repeat a lost packet once, so that one loss does not pass for a small MTU.
 constexpr Duration kEchoTime = 800ms;
-constexpr Duration kPingAfter = 300ms;
 
 FailedProbe::Cause causeOf(const Failure& failure) {
   switch (failure.errorNumber()) {
@@ -111,7 +109,7 @@ bool Probe::awaitEchoes() {
 
   // Echoes need the follower's process, so silence means nothing while that is not running.
   Pass& pass = context_.pass;
-  if (pass.reached(started_ + kPingAfter) && !std::exchange(pinged_, true)) link_.send(Ping{});
+  link_.ping();
   if (link_.peerIsSlow()) deadline_ = pass.now() + kEchoTime;
   pass.pollSince(started_);
   if (!pass.reached(deadline_)) return false;

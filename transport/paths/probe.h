@@ -48,7 +48,6 @@ class Probe {
   uint64_t scansBeforeConnecting_ = 0;
   Time started_{};
   Time deadline_{};
-  bool pinged_ = false;
   uint32_t largestEcho_ = 0;
   std::optional<FailedProbe> failure_;
 };

@@ -66,7 +66,9 @@ void End::watchForStranding(bool demand, bool progress) {
     return;
   }
   soundSince_ = now;
-  if (demand && !peer_.link().peerIsSlow()) stranded_ += elapsed;
+  if (!demand) return;
+  peer_.link().ping();
+  if (!peer_.link().peerIsSlow()) stranded_ += elapsed;
 
   const Duration timeout = context_.settings.recoveryTimeout;
   const Duration limit = !ready() || peer_.reachable() ? std::max(timeout, kLeastTimeToBuild) : timeout;

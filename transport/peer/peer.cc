@@ -161,6 +161,8 @@ void Peer::serveReport(Depth depth) {
   const bool linkLost = context_.pass.now() - linkUpAt_ >= kLinkLostAfter;
   if (linkLost && !linkLost_) report_.note("it answers on none of its addresses, so the control link is lost");
   linkLost_ = linkLost;
+  // The first line for a pair that starts on TCP waits until it can name the interface.
+  if (!paths_->hadRdma() && !tcpContact_) return;
   // A peer that has just hung up has probably exited, which is no fault of the network's.
   if (!link_.hungUp() || linkLost) report_.serve(name(), state(), sameHost() || !hasEnds());
 }
@@ -227,6 +229,7 @@ void Peer::sayGoodbye() {
 void Peer::endForGood(const Failure& failure) {
   if (over_) return;
   over_ = failure;
+  link_.hangUp();
   forEachEnd([&](End& end) { end.failAfterPeer(failure); });
 }
 

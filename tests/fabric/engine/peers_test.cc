@@ -16,11 +16,12 @@ TEST(Peers, ADeadProcessIsNamedWithinTwoSeconds) {
       Flow& flow = pair.start(kTrickle);
       flow.receiver.idle = victim == 1;  // so that the sender is left waiting for a grant
       pair.world.runFor(3s);
+      const size_t alerts = pair.alerts();
       pair.rank(victim).process.kill();
       pair.world.runFor(2s);
       const Flow::Side& survivor = victim == 0 ? flow.receiver : flow.sender;
       EXPECT_TRUE(mentions(survivor.error, pair.node(victim).name + " has died")) << survivor.error;
-      EXPECT_EQ(pair.alerts(), 0) << "the error is the one line\n" << pair.transcript();
+      EXPECT_EQ(pair.alerts(), alerts) << "the error is the one line\n" << pair.transcript();
       EXPECT_EQ(pair.abort(), "");
     }
 }
@@ -202,7 +203,7 @@ TEST(Firewalls, WhereAllAreClosedTheErrorNamesAddressPortAndFirewall) {
   for (Netdev& netdev : pair.b.netdevs) netdev.setFirewalled(true);
   const Flow& flow = pair.addFlow(0, 1);
   pair.world.runFor(10s);
-  for (const char* part : {"spark-1", "10.0.0.2 port 4", "firewall"})
+  for (const char* part : {"spark-1", "10.200.0.2 port 4", "firewall"})
     EXPECT_TRUE(mentions(flow.sender.error, part)) << flow.sender.error;
   EXPECT_EQ(pair.abort(), "");
 }

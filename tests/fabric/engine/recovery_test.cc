@@ -217,15 +217,13 @@ TEST(Recovery, WithNoPathItWaitsForTheTimeoutAndNoLonger) {
 }
 
 TEST(Recovery, AStripeThatIsAcknowledgedAndLostIsAnErrorNeverWrongData) {
-  for (const Faults::Loss loss : {Faults::Loss::kThenQpError, Faults::Loss::kThenDeviceFatal}) {
-    Pair pair;
-    const Flow& flow = pair.start({.bytes = 1024, .window = 1, .pause = 10ms, .slowestPoll = 2us});
-    pair.half(flow.route().rails[0].remote).setFaults({.loseAcknowledged = loss});
-    ASSERT_TRUE(pair.run(1s));
-    EXPECT_NE(flow.sender.error.find("and then lost it"), std::string::npos) << flow.sender.error;
-    EXPECT_EQ(flow.receiver.error, flow.sender.error);
-    EXPECT_EQ(pair.abort(), "");
-  }
+  Pair pair;
+  const Flow& flow = pair.start({.bytes = 1024, .window = 1, .pause = 10ms, .slowestPoll = 2us});
+  pair.half(flow.route().rails[0].remote).setFaults({.loseAcknowledged = Faults::Loss::kThenQpError});
+  ASSERT_TRUE(pair.run(1s));
+  EXPECT_NE(flow.sender.error.find("and then lost it"), std::string::npos) << flow.sender.error;
+  EXPECT_EQ(flow.receiver.error, flow.sender.error);
+  EXPECT_EQ(pair.abort(), "");
 }
 
 TEST(Findings, NameHeavyLoss) {

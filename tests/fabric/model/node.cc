@@ -25,11 +25,11 @@ Node::Node(Fabric& owner, uint32_t position, std::string hostName, NodeOptions o
     : fabric(owner), index(position), name(std::move(hostName)) {
   using Kind = Interface::Kind;
   addNetdev({.name = "lo", .kind = Kind::kLoopback, .mtu = 65536}).addAddress("127.0.0.1/8");
-  addNetdev({.name = "enP7s7", .mtu = 1500, .speedMbps = 10000}).addAddress(format("10.0.0.%u/24", index + 1));
+  addNetdev({.name = "enP7s7", .mtu = 1500, .speedMbps = 10000}).addAddress(format("10.200.0.%u/24", index + 1));
   if (options.model == NodeOptions::Model::kSpark) addSparkHalves(options);
   if (options.model == NodeOptions::Model::kInfiniBand) addInfiniBandHalf();
   if (options.wifi)
-    addNetdev({.name = "wlP9s9", .kind = Kind::kWireless, .mtu = 1500}).addAddress(format("10.0.1.%u/24", index + 1));
+    addNetdev({.name = "wlP9s9", .kind = Kind::kWireless, .mtu = 1500}).addAddress(format("10.200.1.%u/24", index + 1));
   addNetdev({.name = "docker0", .kind = Kind::kBridge, .mtu = 1500}).addAddress("172.17.0.1/16");
   refresh();
 }

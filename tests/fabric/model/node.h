@@ -224,7 +224,7 @@ struct NodeOptions {
 
 class Node {
  public:
-  // Node N has 10.0.0.N+1 on its management interface, 10.0.1.N+1 on Wi-Fi, and 172.17.0.1 on docker0.
+  // Node N has 10.200.0.N+1 on its management interface, 10.200.1.N+1 on Wi-Fi, and 172.17.0.1 on docker0.
   Node(Fabric& owner, uint32_t position, std::string hostName, NodeOptions options);
   Node(const Node&) = delete;
 

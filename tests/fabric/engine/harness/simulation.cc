@@ -151,6 +151,7 @@ class Simulation {
     mayLoseStripes_.insert(half.node.index);
     const auto loss = random_.chance(0.5) ? Faults::Loss::kThenQpError : Faults::Loss::kThenDeviceFatal;
     fault(where + "acknowledges and loses a stripe", half, {.loseAcknowledged = loss});
+    world_.at(mendedAt_, [&half] { half.node.setDevicesPresent(true); });
   }
 
   void closeSomeEnd() {

@@ -49,15 +49,15 @@ TEST_F(Processes, AStreamArrivesWholeOnWakesAlone) {
 
 TEST_F(Processes, DiallingFailsAsOnLinux) {
   EXPECT_EQ(dial("172.17.0.1"), ECONNREFUSED) << "docker0 leads to the caller's own host";
-  EXPECT_EQ(dial("10.0.0.77"), EHOSTUNREACH);
+  EXPECT_EQ(dial("10.200.0.77"), EHOSTUNREACH);
   b.management().setFirewalled(true);
-  EXPECT_EQ(dial("10.0.0.2"), EINPROGRESS);
-  EXPECT_EQ(dial("10.0.1.2"), 0);
-  EXPECT_EQ(callee->remoteAddress().text(), "10.0.1.1");
+  EXPECT_EQ(dial("10.200.0.2"), EINPROGRESS);
+  EXPECT_EQ(dial("10.200.1.2"), 0);
+  EXPECT_EQ(callee->remoteAddress().text(), "10.200.1.1");
 }
 
 TEST_F(Processes, SilenceTimesOutAnIdleSocketAndStallsABusyOne) {
-  ASSERT_EQ(dial("10.0.0.2"), 0);
+  ASSERT_EQ(dial("10.200.0.2"), 0);
   b.management().setUp(false);
   caller->write(room, {});
   world.runFor(3900ms);
@@ -73,7 +73,7 @@ TEST_F(Processes, SilenceTimesOutAnIdleSocketAndStallsABusyOne) {
 }
 
 TEST_F(Processes, AStoppedOneStillAcknowledgesAndAKilledOneDoesNot) {
-  ASSERT_EQ(dial("10.0.0.2"), 0);
+  ASSERT_EQ(dial("10.200.0.2"), 0);
   VerbsEnd from(onA, a.half(0, 0)), to(onB, b.half(0, 0));
   ASSERT_TRUE(join(from, to));
   onB.stop();
@@ -90,7 +90,7 @@ TEST_F(Processes, AFrozenHostRunsNothingUntilItThaws) {
   world.runFor(10500ms);
   EXPECT_EQ(onB.servicePasses(), 11u);
   b.setFrozen(true);
-  EXPECT_EQ(dial("10.0.0.2"), EHOSTUNREACH);
+  EXPECT_EQ(dial("10.200.0.2"), EHOSTUNREACH);
   EXPECT_EQ(onB.servicePasses(), 11u);
   b.setFrozen(false);
   world.runFor(1ms);

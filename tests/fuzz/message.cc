@@ -1,0 +1,75 @@
+// Any stream on a control socket is refused or read, and a host that is accepted is safe to reason about.
+#include "tests/fuzz/require.h"
+#include "tests/unit/transport/samples.h"
+#include "transport/control/line.h"
+
+namespace spark {
+namespace {
+
+class Stream final : public Socket {
+ public:
+  explicit Stream(std::span<const std::byte> bytes) : rest_(bytes) {}
+
+  int dialResult() override { return 0; }
+  Transferred read(std::span<std::byte> into) override {
+    const size_t bytes = std::min(into.size(), rest_.size());
+    std::copy_n(rest_.begin(), bytes, into.begin());
+    rest_ = rest_.subspan(bytes);
+    return {bytes};
+  }
+  Transferred write(std::span<const std::byte> /*head*/, std::span<const std::byte> /*body*/) override { return {}; }
+  bool stalled() override { return false; }
+  Address remoteAddress() const override { return {}; }
+  void unwatch() override {}
+
+ private:
+  std::span<const std::byte> rest_;
+};
+
+void reasonAbout(const HostSummary& remote) {
+  static const HostSummary local = samples::host(2);
+  const std::vector<Candidate> candidates = findCandidates(local, remote);
+  require(candidates.size() <= kMaxCandidates && possibleRails(local, remote) <= kMaxRails);
+
+  std::vector<Candidate> kept;
+  for (const size_t index : choosePaths(local, remote, candidates, 0)) kept.push_back(candidates.at(index));
+  std::vector<FailedProbe> failed;
+  for (const Candidate& candidate : candidates) {
+    requireOneLine(describe(local, remote, candidate));
+    failed.push_back({candidate, static_cast<FailedProbe::Cause>(failed.size() % 5), failed.size() % 2 == 0});
+  }
+  for (const Finding& finding : pathFindings(local, remote, kept, failed)) requireOneLine(finding.line());
+  requireOneLine(explainNoPath(local, remote, failed));
+  for (const Contact& contact : remote.contacts) requireOneLine(explainTcp(local, remote, contact).line());
+}
+
+void readMessage(std::span<const std::byte> bytes) {
+  Message message;
+  try {
+    message = decodeMessage(bytes);
+  } catch (const Failure& failure) {
+    return requireOneLine(failure.what());
+  }
+  const Bytes again = encodeMessage(message);
+  require(encodeMessage(decodeMessage(again)) == again);
+  if (const Hello* hello = std::get_if<Hello>(&message)) reasonAbout(hello->host);
+}
+
+}  // namespace
+}  // namespace spark
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  using namespace spark;
+  const auto bytes = std::as_bytes(std::span(data, size));
+  readMessage(bytes);
+
+  Line line(std::make_unique<Stream>(bytes));
+  std::vector<Frame> frames;
+  try {
+    while (std::optional<Frame> frame = line.read()) frames.push_back(*frame);
+  } catch (const Failure& failure) {
+    requireOneLine(failure.what());
+  }
+  for (const Frame& frame : frames) readMessage(frame.message);
+  return 0;
+}

@@ -1,0 +1,56 @@
+// Real sockets on loopback, and real helper threads.
+#include <gtest/gtest.h>
+
+#include <future>
+
+#include "transport/os/posix_network.h"
+#include "transport/os/thread_workers.h"
+
+namespace spark {
+namespace {
+
+class Os : public testing::Test {
+ protected:
+  bool eventually(const std::function<bool()>& done) {
+    for (const Time deadline = SteadyClock().now() + 30s; SteadyClock().now() < deadline; network.wait(10ms))
+      if (done()) return true;
+    return false;
+  }
+
+  const Address loopback = *Address::parse("127.0.0.1");
+  DescriptorTable descriptors;
+  PosixNetwork network{descriptors};
+};
+
+TEST_F(Os, WritingToAClosedSocketIsAnErrorAndNoSignal) {
+  const std::unique_ptr<ServerSocket> server = network.listen(true);
+  const std::unique_ptr<Socket> caller = network.dial(loopback, server->port());
+  ASSERT_TRUE(eventually([&] { return server->accept() != nullptr; }));
+  std::array<std::byte, 8> bytes{};
+  EXPECT_TRUE(eventually([&] { return caller->read(bytes).error == EPIPE; }));
+  EXPECT_TRUE(eventually([&] { return caller->write(bytes, {}).error == EPIPE; }));
+}
+
+TEST_F(Os, ACallToAListenerThatIsGoneIsRefused) {
+  const uint16_t port = network.listen(true)->port();
+  const std::unique_ptr<Socket> caller = network.dial(loopback, port);
+  EXPECT_TRUE(eventually([&] { return caller->dialResult() == ECONNREFUSED; }));
+}
+
+TEST_F(Os, BlockedProbesDelayNoUrgentWork) {
+  ThreadWorkers workers(network);
+  std::promise<void> release;
+  std::vector<std::shared_ptr<Job>> probes(Workers::kProbeThreads + 1);
+  const std::shared_future<void> released = release.get_future();
+  for (std::shared_ptr<Job>& probe : probes)
+    probe = workers.start(Workers::Lane::kProbe, [released] { released.wait(); });
+
+  const auto urgent = workers.start(Workers::Lane::kUrgent, [] { throw Failure(Failure::Kind::kSystem, "why", EIO); });
+  EXPECT_TRUE(eventually([&] { return urgent->finished.load(); }));
+  release.set_value();
+  EXPECT_EQ(urgent->failure->errorNumber(), EIO);
+  EXPECT_TRUE(eventually([&] { return probes.back()->finished.load(); }));
+}
+
+}  // namespace
+}  // namespace spark

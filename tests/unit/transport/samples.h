@@ -1,0 +1,59 @@
+// A well-formed handle, and one control message of each kind.
+#pragma once
+
+#include <vector>
+
+#include "transport/control/handle.h"
+#include "transport/control/messages.h"
+
+namespace spark::samples {
+
+inline Address address(const char* text) { return *Address::parse(text); }
+
+inline Handle handle() {
+  return {.agreement = {8, 0xabcd},
+          .process = {.id = 42, .token = {1, 2}, .port = 4000},
+          .listener = 7,
+          .hostName = "spark-a",
+          .addresses = {address("192.0.2.1"), address("2001:db8::1")}};
+}
+
+inline HostSummary host(uint8_t number) {
+  HostSummary summary{.name = "spark", .hostId = number, .contacts = {{address("192.0.2.1"), "enP7s7", 10000}}};
+  for (const uint8_t link : {0, 1}) {
+    Address own = address("198.51.100.0");
+    own.bytes[14] += link;
+    own.bytes[15] = number;
+    summary.halves.push_back({.key = number * 2U + link,
+                              .name = "roce",
+                              .link = link,
+                              .linkMbps = 100000,
+                              .wireMbps = 200000,
+                              .up = true,
+                              .mtu = 4096,
+                              .gids = {{.gid = {own}, .prefixLength = 24}}});
+  }
+  return summary;
+}
+
+inline std::vector<Message> messages() {
+  const ProbeEnd end{{0x100, 5}, {0x1000, 9}};
+  return {Hello{{1, 2}, 4000, host(1)},
+          Ping{},
+          Goodbye{},
+          Notice{"a finding", true},
+          ProbeOffer{1, {.mtu = 4096}, 77, end},
+          ProbeAnswer{1, end},
+          PathEnded{1, FailedProbe::Cause::kNoRoute, "why"},
+          PathList{{1, 2}, ""},
+          Open{1, 7, 106},
+          Offer{1, 1, {{1, {{0x101, 1}}}, {2, {{0x101, 2}}}}, {0x2000, 3}},
+          Switch{1, 1},
+          SenderClosed{1, "why"},
+          Answer{1, 1, {{0x102, 3}}},
+          Broken{1, 1, "why"},
+          Resume{1, 1, {5, 0b110}},
+          ReceiverClosed{1, "", {5, 0}}};
+}
+
+}  // namespace spark::samples
