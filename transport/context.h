@@ -36,6 +36,9 @@ class Alarm {
   std::atomic<bool> raised_{false};
 };
 
+// How often something that is still wrong is said again.
+inline constexpr Duration kReminderGap = 10min;
+
 // Findings already said, kept by the caller from one engine to the next.
 using SaidFindings = std::set<std::string>;
 

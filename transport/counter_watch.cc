@@ -6,7 +6,6 @@ namespace spark {
 namespace {
 
 constexpr Duration kReadingGap = 2s;
-constexpr Duration kRepeatAfter = 10min;
 
 }  // namespace
 
@@ -39,7 +38,7 @@ void CounterWatch::judge(const std::vector<Reading>& readings) {
     if (counters.packets - previous.packets < kFewestPacketsToJudge) continue;
     const std::optional<Finding> finding = judgeCounters(half.name, std::exchange(previous, counters), counters);
     if (!finding || context_.pass.now() < quietUntil_[half.key()]) continue;
-    quietUntil_[half.key()] = context_.pass.now() + kRepeatAfter;
+    quietUntil_[half.key()] = context_.pass.now() + kReminderGap;
     context_.say(finding->line(), finding->serious);
   }
 }

@@ -6,7 +6,7 @@
 namespace spark {
 namespace {
 
-constexpr Duration kRepeatAfter = 300ms;
+constexpr Duration kAnswerTime = 300ms;
 constexpr Duration kFirstDialPatience = 7s;
 constexpr Duration kRedialPatience = 1500ms;  // a fresh call beats waiting out TCP's backoff
 constexpr Duration kDialGap = 250ms;
@@ -39,7 +39,7 @@ uint64_t ControlLink::send(const Message& message) {
 }
 
 void ControlLink::ping() {
-  if (unanswered_.empty() && context_.pass.now() >= waitingSince_ + kRepeatAfter) send(Ping{});
+  if (unanswered_.empty() && context_.pass.now() >= waitingSince_ + kAnswerTime) send(Ping{});
 }
 
 void ControlLink::hangUp() {
@@ -48,7 +48,7 @@ void ControlLink::hangUp() {
 }
 
 void ControlLink::flush() {
-  const bool everywhere = !unanswered_.empty() && context_.pass.reached(waitingSince_ + kRepeatAfter);
+  const bool everywhere = !unanswered_.empty() && context_.pass.reached(waitingSince_ + kAnswerTime);
   for (Line& line : lines_) {
     line.flush();
     if (line.backlogged()) continue;
@@ -143,9 +143,7 @@ void ControlLink::serveDialer(bool wanted) {
   nextDial_ = context_.pass.now() + kDialGap;
 }
 
-bool ControlLink::overdue() const {
-  return !unanswered_.empty() && context_.pass.now() >= waitingSince_ + kRepeatAfter;
-}
+bool ControlLink::overdue() const { return !unanswered_.empty() && context_.pass.now() >= waitingSince_ + kAnswerTime; }
 
 bool ControlLink::peerIsSlow() const { return up() ? overdue() : dialer_ && dialer_->awaitsProcess(); }
 

@@ -6,7 +6,7 @@
 namespace spark {
 namespace {
 
-constexpr Duration kWaitForBetter = 30ms;
+constexpr Duration kWaitForBetterAddress = 30ms;
 constexpr Duration kRedialGap = 200ms;
 
 }  // namespace
@@ -35,7 +35,7 @@ std::unique_ptr<Socket> Dialer::serve() {
       continue;
     }
     if (!firstWelcome_) firstWelcome_ = context_.pass.now();
-    if (betterPending && !context_.pass.reached(*firstWelcome_ + kWaitForBetter)) return nullptr;
+    if (betterPending && !context_.pass.reached(*firstWelcome_ + kWaitForBetterAddress)) return nullptr;
     const int error = writeRecord(*call.socket, claim_);
     if (error == 0) return std::move(call.socket);
     hangUp(call, error);

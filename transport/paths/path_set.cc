@@ -8,7 +8,7 @@ namespace {
 constexpr Duration kPatience = 1s;
 constexpr Duration kPatienceWithLastPath = 3s;
 // How long the first connection waits for probes that are still running when those that passed already suffice.
-constexpr Duration kWaitForBetter = 30ms;
+constexpr Duration kWaitForBetterPath = 30ms;
 // A verdict that ends the job waits for a second try of the likeliest candidates.
 constexpr Duration kLeastSearchBeforeFailing = 3s;
 constexpr size_t kMaxProbes = 4 * kMaxCandidates;
@@ -132,7 +132,7 @@ void PathSet::settleWhenReady() {
   Pass& pass = context_.pass;
   if (search_->covered()) {
     if (!coveredAt_) coveredAt_ = pass.now();
-    if (!probes_.empty() && !pass.reached(*coveredAt_ + kWaitForBetter)) return;
+    if (!probes_.empty() && !pass.reached(*coveredAt_ + kWaitForBetterPath)) return;
   } else if (!search_->exhausted()) {
     return;
   } else if (paths_.empty() && !tcpAllowed(local(), remote_, false)) {

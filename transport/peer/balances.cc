@@ -13,7 +13,6 @@ constexpr size_t kLeastThreshold = 16 * 1024;
 
 constexpr double kLopsided = 0.6;  // of its starting share, which means under half the speed of the other path
 constexpr Duration kLopsidedFor = 3s;
-constexpr Duration kRepeatAfter = 10min;
 
 }  // namespace
 
@@ -49,7 +48,7 @@ void Balances::check(Entry& entry, const PathSet& paths) {
   const Time now = context_.pass.now();
   if (share > kLopsided * balance.startingShare(slow)) return entry.lopsidedSince.reset();
   if (!entry.lopsidedSince) entry.lopsidedSince = now;
-  if (now - *entry.lopsidedSince < kLopsidedFor || (entry.reportedAt && now - *entry.reportedAt < kRepeatAfter)) return;
+  if (now - *entry.lopsidedSince < kLopsidedFor || (entry.reportedAt && now - *entry.reportedAt < kReminderGap)) return;
 
   entry.reportedAt = now;
   const Finding finding{format("the path to %s over %s is slow: while backlogged it carries %u%% of what its twin does",

@@ -8,7 +8,6 @@ namespace {
 
 // One fault has several effects, which belong in one line.
 constexpr Duration kGatherFor = 200ms;
-constexpr Duration kRepeatAfter = 10min;
 constexpr Duration kRefillGap = 30s;
 constexpr size_t kMostEvidence = 4;
 
@@ -33,7 +32,7 @@ void Report::serve(const std::string& peer, const State& state, bool quiet) {
   const bool changed = state != *reported_ || !evidence_.empty();
   if (!changed) {
     changedAt_.reset();
-    if (!state.degraded || pass.now() - reportedAt_ < kRepeatAfter) return;
+    if (!state.degraded || pass.now() - reportedAt_ < kReminderGap) return;
   } else {
     if (!changedAt_) changedAt_ = pass.now();
     if (!pass.reached(*changedAt_ + kGatherFor)) return;
