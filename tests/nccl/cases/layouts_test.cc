@@ -31,15 +31,17 @@ TEST_F(Cabling, RingOfFourKeepsToItsCables) {
     expectDataOnBothHalvesOfOnePort(rank);
 }
 
-TEST_F(Cabling, RingOfFourRunsATreeOverTcpDiagonals) {
+// NCCL's tree joins ranks 0 and 2, which share no cable.
+TEST_F(Cabling, RingOfFourRunsATreeOverATcpDiagonal) {
   Variables settings = cabledAs("ring");
   settings["NCCL_ALGO"] = "Tree";
-  settings["NCCL_SPARK_CHANNELS"] = "4";  // enough for both of NCCL's trees, which take a diagonal each
-  for (const RankOutcome& rank : runToPass({4, "create all-reduce=4,3M destroy", settings})) {
+  const Outcome outcome = runToPass({4, "create all-reduce=4,3M destroy", settings});
+  for (const RankOutcome& rank : outcome) {
     EXPECT_EQ(rank.values("communicator", "net"), Words{"spark"});
     EXPECT_EQ(rank.values("all-reduce", "kernel"), (Words{"tree/LL", "tree/Simple"}));
-    EXPECT_PRED2(contains, rank.errors, "TCP");
   }
+  EXPECT_PRED2(contains, outcome[0].errors, "host0 and host2 use TCP");
+  EXPECT_PRED2(contains, outcome[2].errors, "host2 and host0 use TCP");
 }
 
 // The rig's own guard: without it, a plugin that NCCL had dropped would pass every test.
