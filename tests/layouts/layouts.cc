@@ -234,9 +234,7 @@ std::vector<Layout> makeTable() {
   row("SubnetPerHalfWithStrictArp", reachedAt(oneCable(), {"192.168.100.11", "192.168.101.11"}));
   row("OneSubnet", oneSubnet(Arp::kAnyInterface));
   row("OneSubnetWithStrictArp", oneSubnet(Arp::kOwnAddresses));
-  row("SwappedSubnets",
-      reachedAt(addressed(24, {"192.168.100.10", "192.168.101.10", "192.168.101.11", "192.168.100.11"}),
-                {"192.168.100.11", "192.168.101.11"}));
+  row("SwappedSubnets", addressed(24, {"192.168.100.10", "192.168.101.10", "192.168.101.11", "192.168.100.11"}));
   row("Slash30", reachedAt(addressed(30, {"10.0.0.1", "10.0.0.5", "10.0.0.2", "10.0.0.6"}), {"10.0.0.2", "10.0.0.6"}));
   row("Slash31", reachedAt(addressed(31, {"10.0.0.0", "10.0.0.2", "10.0.0.1", "10.0.0.3"}), {"10.0.0.1", "10.0.0.3"}));
   row("Ipv4LinkLocal", addressed(16, {"169.254.35.62", "169.254.201.7", "169.254.88.140", "169.254.12.9"}));
