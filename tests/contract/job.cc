@@ -23,11 +23,6 @@ extern "C" __attribute__((visibility("default"))) const char* __tsan_default_opt
   return "report_thread_leaks=0:atexit_sleep_ms=0";
 }
 
-// Copies of an exception share its text, under a count that libstdc++ keeps where the sanitizer cannot see it.
-extern "C" __attribute__((visibility("default"))) const char* __tsan_default_suppressions() {
-  return "race:std::runtime_error::~runtime_error\n";
-}
-
 namespace spark::contract {
 
 // What the ranks share, in place of NCCL's bootstrap network.

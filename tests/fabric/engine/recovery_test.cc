@@ -226,6 +226,18 @@ TEST(Recovery, AStripeThatIsAcknowledgedAndLostIsAnErrorNeverWrongData) {
   EXPECT_EQ(pair.abort(), "");
 }
 
+TEST(Recovery, WaitsForCompletionsThatShowLongAfterTheirAcknowledgement) {
+  Pair pair;
+  const Flow& flow = pair.start({.bytes = 64, .window = kMaxRequests, .slowestPoll = 100us});
+  pair.world.timing = {.stallChance = 0.3, .stall = 20ms};
+  for (int change = 0; change < 20; change++) {
+    pair.b.half(0, 1).setUp(change % 2 == 1);
+    pair.world.runFor(change % 2 == 1 ? 3500ms : 500ms);
+  }
+  EXPECT_GT(flow.route().epoch, 15);
+  EXPECT_EQ(pair.finish(), "");
+}
+
 TEST(Findings, NameHeavyLoss) {
   Pair pair;
   pair.start();
