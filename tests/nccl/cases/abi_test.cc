@@ -37,6 +37,7 @@ class Declaration {
   template <class... Parameters>
   void addParameters(const std::string& path, Result (*)(Parameters...)) {
     int place = 0;
+    // NOLINTNEXTLINE(bugprone-sizeof-expression): for a pointer, its own size is what is wanted
     for (const size_t bytes : {sizeof(Parameters)...})
       facts_[path + "(" + std::to_string(place++) + ")"] = {0, 8 * bytes};
   }
