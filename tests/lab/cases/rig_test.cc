@@ -30,6 +30,21 @@ TEST_F(Rig, CountsEachHalfsOwnBytes) {
   EXPECT_EQ(guest(0).run("ip route show default; ip -6 route show default"), "");
 }
 
+// Each reading lies between two of the host's, so a busy host only widens the bounds.
+TEST_F(Rig, KeepsTheHostsTime) {
+  for (int node : {0, 1}) {
+    const auto uptime = [&] { return std::stod(guest(node).run("read -r up _ </proc/uptime; echo $up")); };
+    const Stopwatch outer;
+    const double first = uptime();
+    const Stopwatch inner;
+    std::this_thread::sleep_for(1s);
+    const double least = inner.elapsed().count();
+    const double passed = uptime() - first;
+    EXPECT_GT(passed, 0.97 * least);
+    EXPECT_LT(passed, 1.03 * outer.elapsed().count());
+  }
+}
+
 TEST_F(Rig, DropsWhatItIsToldTo) {
   spoil({.wire = 0, .mtu = 1500});
   EXPECT_TRUE(pings(true, 1472));

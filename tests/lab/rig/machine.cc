@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include <cmath>
 #include <cstdlib>
 #include <stdexcept>
 
@@ -43,6 +44,26 @@ Descriptor connectTo(Descriptor& ours) {
   return Descriptor(ends[1]);
 }
 
+// A guest's cycle counter is the host's. A kernel left to time it on a busy host can be wrong by a factor of five, and
+// then so are its timeouts and its shaping.
+long cycleCounterKilohertz() {
+  struct Reading {
+    Seconds time;
+    uint64_t cycles;
+  };
+  const Stopwatch watch;
+  const auto read = [&] {
+    Reading reading;
+    do reading = {watch.elapsed(), __builtin_ia32_rdtsc()};
+    while (watch.elapsed() - reading.time > 50us);  // this thread was preempted between the two
+    return reading;
+  };
+  const Reading first = read();
+  std::this_thread::sleep_for(100ms);
+  const Reading last = read();
+  return std::lround(static_cast<double>(last.cycles - first.cycles) / (last.time - first.time).count() / 1000);
+}
+
 std::vector<std::string> commandLine(const std::vector<Machine::Nic>& nics, int agentPort, int monitor) {
   std::vector<std::string> words{kQemu, "-nodefaults", "-no-user-config", "-no-reboot"};
   const auto add = [&](const char* option, const std::string& value) { words.insert(words.end(), {option, value}); };
@@ -55,7 +76,8 @@ std::vector<std::string> commandLine(const std::vector<Machine::Nic>& nics, int 
   add("-initrd", installed("initramfs"));
   add("-append",
       "console=ttyS0 quiet panic=-1 mitigations=off init_on_alloc=0 cryptomgr.notests no_timer_check tsc=reliable "
-      "agent=\"" LAB_AGENT "\"");
+      "agent=\"" LAB_AGENT "\" tsc_early_khz=" +
+          std::to_string(cycleCounterKilohertz()));
   add("-chardev", format("socket,id=monitor,fd=%d", monitor));
   add("-mon", "chardev=monitor,mode=control");
   add("-chardev", format("socket,id=agent,fd=%d", agentPort));
