@@ -8,6 +8,7 @@
 
 #include "plugin/barrier.h"
 #include "plugin/process.h"
+#include "plugin/thread_owner.h"
 #include "spark/failure.h"
 #include "spark/text.h"
 
@@ -23,10 +24,7 @@ struct Context {
   int trafficClass = -1;
 };
 
-// Before v11 NCCL neither tells communicators apart nor says when one has gone.
-constinit Context sharedContext;
-
-Owner ownerOf(void* context) { return reinterpret_cast<Owner>(context); }
+Owner ownerOf(void* context) { return context ? reinterpret_cast<Owner>(context) : threadOwner(); }
 ListenerId listenerOf(void* listenComm) { return reinterpret_cast<ListenerId>(listenComm); }
 int trafficClassIn(const nccl::CommConfig* config) { return config ? config->trafficClass : -1; }
 Transport& transport() { return Process::get().network().transport; }
@@ -119,9 +117,7 @@ Result listen(void* context, int /*device*/, void* handle, void** listenComm) {
   });
 }
 
-Result listenV8(int device, void* handle, void** listenComm) {
-  return listen(&sharedContext, device, handle, listenComm);
-}
+Result listenV8(int device, void* handle, void** listenComm) { return listen(nullptr, device, handle, listenComm); }
 
 Result connectAs(Owner owner, int trafficClass, int device, const void* handle, void** sendComm) {
   *sendComm = nullptr;
@@ -140,11 +136,11 @@ Result connect(void* context, int device, void* handle, void** sendComm, nccl::D
 }
 
 Result connectV8(int device, void* handle, void** sendComm, nccl::DeviceHandle**) {
-  return connect(&sharedContext, device, handle, sendComm, nullptr);
+  return connect(nullptr, device, handle, sendComm, nullptr);
 }
 
 Result connectV10(int device, nccl::CommConfig* config, void* handle, void** sendComm, nccl::DeviceHandle**) {
-  return connectAs(ownerOf(&sharedContext), trafficClassIn(config), device, handle, sendComm);
+  return connectAs(threadOwner(), trafficClassIn(config), device, handle, sendComm);
 }
 
 Result accept(void* listenComm, void** recvComm, nccl::DeviceHandle**) {

@@ -35,7 +35,7 @@ ListenerId Engine::listen(Owner owner, HandleBytes& handle) {
 
 Connection* Engine::connect(const HandleBytes& handle, const ConnectOptions& options) {
   context_.pass.readClock();
-  const Handle contents = decodeHandle(handle);
+  const Handle contents = decode(handle);
   const AttemptKey key{contents.process.id, contents.listener};
   auto attempt = attempts_.find(key);
   if (attempt == attempts_.end()) attempt = attempts_.emplace(key, begin(contents, options)).first;
@@ -53,13 +53,22 @@ Connection* Engine::connect(const HandleBytes& handle, const ConnectOptions& opt
   throw Failure(*end.failure());
 }
 
+// For the channels that a peer with a lower cap does not have, NCCL passes handles that nobody wrote.
+Handle Engine::decode(const HandleBytes& handle) const {
+  try {
+    return decodeHandle(handle);
+  } catch (const Failure& failure) {
+    throw disagreement_.value_or(failure);
+  }
+}
+
 Engine::Attempt Engine::begin(const Handle& handle, const ConnectOptions& options) {
   Peer* callee = peer(handle.process.id);
   if (callee == nullptr) throw Failure(Failure::Kind::kUsage, format("more than %zu peers", kMaxPeers));
   callee->learn(handle);
   Attempt attempt{.owner = options.owner, .end = &callee->open(handle.listener, options)};
   if (const std::string why = disagreement(context_.local.summary().name, agreement_, handle); !why.empty()) {
-    attempt.end->fail(Failure(Failure::Kind::kUsage, why));
+    attempt.end->fail(disagreement_.emplace(Failure::Kind::kUsage, why));
     attempt.end->serve(false);
     attempt.failAfter = context_.pass.now() + kTimeToTellListener;
   }

@@ -16,7 +16,7 @@ class Engine {
  public:
   static constexpr size_t kMaxPeers = 1024;
   static constexpr size_t kMaxPendingPerListener = 64;
-  // NCCL closes nothing after an abort in mid-handshake, and before version 11 never says that it is finished.
+  // For a handshake that is neither polled nor released. It is long, because a rank may be stopped for minutes.
   static constexpr Duration kHandshakeLifetime = 30min;
 
   // Throws Failure, as do the calls below.
@@ -57,6 +57,7 @@ class Engine {
   using AttemptKey = std::pair<ProcessId, ListenerId>;
 
   Peer* peer(ProcessId id);
+  Handle decode(const HandleBytes& handle) const;
   Attempt begin(const Handle& handle, const ConnectOptions& options);
   Connection* handOut(End& end);
   void discard(End& end);
@@ -70,6 +71,7 @@ class Engine {
   std::map<ListenerId, Listener> listeners_;
   std::map<AttemptKey, Attempt> attempts_;
   std::unordered_map<const Connection*, End*> connections_;
+  std::optional<Failure> disagreement_;
   ListenerId nextListener_;
   Time nextTick_{};
 };

@@ -69,16 +69,17 @@ TEST(Threads, AllThreeKindsOverlap) {
 
 TEST(Threads, AllThreeKindsOverlapWhileAHalfGoesDownAndReturns) {
   run({}, [](Rank& rank) {
-    BusyRank busy(rank);
-    busy.run([&] {
-      busy.awaitRounds(1);
+    std::optional<BusyRank> busy(rank);
+    busy->run([&] {
+      busy->awaitRounds(1);
       rank.setHalfUp(kHalfB, false);
-      busy.awaitRounds(3);
+      busy->awaitRounds(3);
       const uint64_t whileDown = bytesSentOn(rank, kHalfB);
       rank.setHalfUp(kHalfB, true);
       await("the half to carry traffic again", [&] { return bytesSentOn(rank, kHalfB) > whileDown + kMiB; });
     });
     rank.meet();
+    busy.reset();
     EXPECT_FALSE(linesWith(rank.takeStderr(), kHalfB).empty());
   });
 }

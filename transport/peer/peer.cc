@@ -222,6 +222,7 @@ Failure Peer::explainStranding(Duration waited) const {
 
 void Peer::sayGoodbye() {
   if (over_) return;
+  report_.finish(name(), sameHost());
   link_.send(Goodbye{});
   link_.flush();
 }
@@ -230,6 +231,7 @@ void Peer::endForGood(const Failure& failure) {
   if (over_) return;
   over_ = failure;
   link_.hangUp();
+  report_.finish(name(), sameHost());
   forEachEnd([&](End& end) { end.failAfterPeer(failure); });
 }
 

@@ -52,6 +52,10 @@ void Report::serve(const std::string& peer, const State& state, bool quiet) {
   changedAt_.reset();
 }
 
+void Report::finish(const std::string& peer, bool quiet) {
+  if (!evidence_.empty()) context_.say(format("peer %s: %s", peer.c_str(), takeEvidence().c_str()), !quiet);
+}
+
 // Changes that find no line left are gathered into the next, so the log always ends with the true state.
 bool Report::mayPrint() {
   const auto refills = (context_.pass.now() - refilledAt_) / kRefillGap;

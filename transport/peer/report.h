@@ -25,6 +25,9 @@ class Report {
   // `quiet` keeps the lines off stderr.
   void serve(const std::string& peer, const State& state, bool quiet);
 
+  // Says what was still being gathered, as there will be no later line.
+  void finish(const std::string& peer, bool quiet);
+
  private:
   static constexpr int kBurst = 16;
 

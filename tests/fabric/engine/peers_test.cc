@@ -137,6 +137,12 @@ TEST(Peers, RanksThatDisagreeFailAtBothEndsInTheSameWords) {
   ASSERT_TRUE(cluster.run(1s));
   EXPECT_TRUE(mentions(flow.sender.error, "spark-0 has no cap and spark-1 has 4")) << flow.sender.error;
   EXPECT_EQ(flow.receiver.error, flow.sender.error);
+  try {
+    cluster.rank(0).connect({});
+    ADD_FAILURE() << "the handle of a channel that the peer lacks was taken";
+  } catch (const Failure& failure) {
+    EXPECT_EQ(failure.what(), flow.sender.error);
+  }
   EXPECT_EQ(cluster.abort(), "");
 }
 

@@ -187,6 +187,15 @@ TEST(Recovery, ASlowFlapCannotFloodTheLogEitherAndTheLastLineIsTrue) {
   EXPECT_EQ(pair.finish(), "");
 }
 
+TEST(Recovery, AFaultIsReportedEvenIfTheJobEndsAtOnce) {
+  Pair pair;
+  pair.start();
+  pair.b.half(0, 1).setUp(false);
+  pair.world.runFor(10ms);
+  EXPECT_EQ(pair.abort(), "");
+  for (const Rank& rank : pair.ranks) EXPECT_EQ(rank.log.alertsWith("went down"), 1) << pair.transcript();
+}
+
 TEST(Recovery, ADegradedStateIsRepeatedEveryTenMinutes) {
   Pair pair;
   pair.start(kTrickle);

@@ -67,9 +67,7 @@ TEST_P(Release, LifetimeKeepsThePluginAndLeaksNothing) {
 }
 
 TEST_P(Release, LifetimeAfterAnAbortInTheHandshake) {
-  std::string steps = "--hide-verbs baseline abort-in-handshake create all-reduce=1M destroy";
-  // Before v11 no call tells the network that the handshake was abandoned, and its deadline is too long to wait for.
-  if (newestAbi() >= 11) steps += " no-leaks";
+  const std::string steps = "--hide-verbs baseline abort-in-handshake create all-reduce=1M destroy no-leaks";
   for (const RankOutcome& rank : runToPass({2, steps, kTwoChannels}))
     EXPECT_EQ(rank.values("communicator", "tuner"), Words(2, "spark"));
 }
