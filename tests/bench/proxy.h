@@ -1,0 +1,72 @@
+// The traffic of every measurement, paced as NCCL's proxy thread would pace it, on a real or a virtual clock.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+namespace spark::bench {
+
+inline constexpr size_t kSteps = 8;  // the requests that NCCL keeps open on a connection
+inline constexpr size_t kKiB = 1024;
+inline constexpr size_t kLargestMessage = 1024 * kKiB;
+
+// One end of a connection, with its buffer.
+class Lane {
+ public:
+  virtual ~Lane() = default;
+
+  // Sends or receives. Null to be tried again.
+  virtual void* post(size_t bytes) = 0;
+  // Throws if the request finishes with another size.
+  virtual bool test(void* request, size_t bytes) = 0;
+};
+
+// When a rank may send its next message.
+enum class Pace {
+  kStream,   // while fewer than kSteps are open
+  kSingly,   // when the last has finished
+  kLead,     // when it has received as many on every connection. Two such ranks move in lockstep
+  kRespond,  // when it has received one more. Against kLead this is ping-pong
+};
+
+struct Load {
+  size_t bytes = 0;
+  uint64_t messages = 0;  // on each connection
+  Pace pace = Pace::kStream;
+};
+
+class Proxy {
+ public:
+  Proxy(const std::vector<Lane*>& senders, const std::vector<Lane*>& receivers, const Load& load);
+
+  // Serves the next lane in turn. True if a request was posted or finished.
+  bool step();
+
+  size_t lanes() const { return senders_.size() + receivers_.size(); }
+  bool hasSent() const { return hasSent_; }
+  // What has finished on every lane of that direction.
+  uint64_t sent() const { return leastFinished(senders_); }
+  uint64_t received() const { return leastFinished(receivers_); }
+  bool done() const { return sent() == load_.messages && received() == load_.messages; }
+
+ private:
+  struct Progress {
+    Lane* lane = nullptr;
+    uint64_t posted = 0;
+    uint64_t finished = 0;
+    std::array<void*, kSteps> open{};
+  };
+
+  bool serve(Progress& progress, uint64_t allowed) const;
+  uint64_t sendsAllowed(const Progress& sender) const;
+  uint64_t leastFinished(const std::vector<Progress>& lanes) const;
+
+  Load load_;
+  std::vector<Progress> senders_, receivers_;
+  size_t turn_ = 0;
+  bool hasSent_ = false;
+};
+
+}  // namespace spark::bench

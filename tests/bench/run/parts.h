@@ -1,0 +1,24 @@
+// The parts of the benchmark. Each throws if its rig cannot run.
+#pragma once
+
+#include <string>
+
+#include "tests/bench/proxy.h"
+#include "tests/bench/run/report.h"
+
+namespace spark::bench {
+
+inline constexpr size_t kBulkMessage = 128 * kKiB;
+
+struct Paths {
+  std::string nccl;   // the rival's library
+  std::string plots;  // a folder
+};
+
+void measureOnFabric(Report& report, const Paths& paths);
+void measureCpu(Report& report, const Paths& paths);
+void measureScale(Report& report, const Paths& paths);
+void measureTcp(Report& report, const Paths& paths);
+void measureInLab(Report& report, const Paths& paths);
+
+}  // namespace spark::bench
