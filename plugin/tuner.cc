@@ -9,16 +9,16 @@ namespace {
 using nccl::Result;
 
 // One for each communicator.
-struct Context {
+struct TunerContext {
   const TuningPolicy& policy;
   size_t nodes;
 };
 
-Context* start(size_t nodes, nccl::Logger logger) {
+TunerContext* start(size_t nodes, nccl::Logger logger) {
   Process& process = Process::get();
   process.log().setLogger(logger);
   process.noteCommunicator(nodes);
-  return new Context{process.tuning(), nodes};
+  return new TunerContext{process.tuning(), nodes};
 }
 
 Result initV4(size_t /*ranks*/, size_t nodes, nccl::Logger logger, void** context) {
@@ -38,7 +38,7 @@ Result initV5(void** context, uint64_t /*commId*/, size_t /*ranks*/, size_t node
 
 Result getCollInfo(void* context, nccl::Collective collective, size_t bytes, int /*operations*/, float** costs,
                    int algorithms, int protocols, int /*registered*/, int* channels) {
-  const Context& communicator = *static_cast<Context*>(context);
+  const TunerContext& communicator = *static_cast<TunerContext*>(context);
   const auto columns = static_cast<size_t>(protocols);
   const CostTable table{{reinterpret_cast<float*>(costs), static_cast<size_t>(algorithms) * columns}, columns};
   if (const int chosen = tune(kTunerTable, communicator.policy, {communicator.nodes, collective, bytes}, table))
@@ -46,18 +46,20 @@ Result getCollInfo(void* context, nccl::Collective collective, size_t bytes, int
   return Result::kSuccess;
 }
 
-Result finalize(void* context) {
-  delete static_cast<Context*>(context);
+Result finalizeTuner(void* context) {
+  delete static_cast<TunerContext*>(context);
   return Result::kSuccess;
 }
 
 }  // namespace
 
 extern "C" {
-[[gnu::visibility("default")]] constinit nccl::TunerV4 ncclTunerPlugin_v4{kPluginName, initV4, getCollInfo, finalize};
-[[gnu::visibility("default")]] constinit nccl::TunerV5 ncclTunerPlugin_v5{kPluginName, initV5, getCollInfo, finalize};
-[[gnu::visibility("default")]] constinit nccl::TunerV6 ncclTunerPlugin_v6{kPluginName, initV5, getCollInfo, finalize,
-                                                                          nullptr};
+[[gnu::visibility("default")]] constinit nccl::TunerV4 ncclTunerPlugin_v4{kPluginName, initV4, getCollInfo,
+                                                                          finalizeTuner};
+[[gnu::visibility("default")]] constinit nccl::TunerV5 ncclTunerPlugin_v5{kPluginName, initV5, getCollInfo,
+                                                                          finalizeTuner};
+[[gnu::visibility("default")]] constinit nccl::TunerV6 ncclTunerPlugin_v6{kPluginName, initV5, getCollInfo,
+                                                                          finalizeTuner, nullptr};
 }
 
 }  // namespace spark

@@ -9,7 +9,7 @@ namespace spark {
 namespace {
 
 // One end of a path that connections use.
-struct End {
+struct HostEnd {
   const HostSummary& host;
   const HalfSummary& half;
   Gid gid;
@@ -18,12 +18,12 @@ struct End {
 };
 
 struct UsedPath {
-  End local;
-  End remote;
+  HostEnd local;
+  HostEnd remote;
   const Candidate& candidate;
 };
 
-std::string whyPinWasOverruled(const End& end, const GidSummary& pinned) {
+std::string whyPinWasOverruled(const HostEnd& end, const GidSummary& pinned) {
   if (isEmptyEntry(pinned)) return "is empty";
   const std::string holds = "holds " + pinned.gid.address.text();
   if (pinned.gid.type == GidType::kRoceV1) return holds + " for RoCE v1, which is a last resort";
@@ -77,7 +77,7 @@ class PathChecks {
   std::optional<Finding> idleHalf(const UsedPath& path) const {
     if (rails_ != 1) return {};
     // A second rail would run between the twins, or from one twin to a wide HCA.
-    const auto secondEnd = [](const End& end, const End& other) {
+    const auto secondEnd = [](const HostEnd& end, const HostEnd& other) {
       const HalfSummary* twin = twinOf(end.host, end.half);
       return twin || !outruns(end.half, other.half) ? twin : &end.half;
     };
@@ -136,8 +136,8 @@ class PathChecks {
   std::optional<Finding> unequalMtu(const UsedPath& path) const {
     if (path.local.half.mtu == path.remote.half.mtu) return {};
     const bool oursIsSmaller = path.local.half.mtu < path.remote.half.mtu;
-    const End& small = oursIsSmaller ? path.local : path.remote;
-    const End& large = oursIsSmaller ? path.remote : path.local;
+    const HostEnd& small = oursIsSmaller ? path.local : path.remote;
+    const HostEnd& large = oursIsSmaller ? path.remote : path.local;
     return Finding{.evidence = format("the RDMA MTU is %d for %s but %d for %s, so the smaller is used", small.half.mtu,
                                       small.name().c_str(), large.half.mtu, large.name().c_str()),
                    .cost = mtuCost(small.half.mtu, large.half.mtu),
@@ -148,7 +148,7 @@ class PathChecks {
 
   std::optional<Finding> overruledHcaList(const UsedPath& path) const {
     if (!path.candidate.unlisted) return {};
-    const End& unlisted = path.local.half.listed ? path.remote : path.local;
+    const HostEnd& unlisted = path.local.half.listed ? path.remote : path.local;
     return Finding{
         .evidence = "NCCL_IB_HCA leaves no way between " + pair_ + ", so it was overruled to use " + unlisted.name(),
         .remedy = "unset NCCL_IB_HCA",
@@ -162,7 +162,7 @@ class PathChecks {
                    .remedy = kArpFluxRemedy};
   }
 
-  static std::optional<Finding> overruledPin(const End& end) {
+  static std::optional<Finding> overruledPin(const HostEnd& end) {
     const GidSummary* pinned = pinnedGid(end.half);
     if (!pinned || pinned->gid == end.gid) return {};
     return Finding{.evidence = "NCCL_IB_GID_INDEX was overruled: that entry of " + end.name() + " " +
