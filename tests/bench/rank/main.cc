@@ -56,7 +56,8 @@ std::string toHex(const Handle& handle) {
 
 Handle fromHex(const std::string& text) {
   Handle handle{};
-  for (size_t i = 0; i < handle.size(); i++) handle[i] = std::byte(std::stoi(text.substr(2 * i, 2), nullptr, 16));
+  for (size_t i = 0; i < handle.size(); i++)
+    handle[i] = static_cast<std::byte>(std::stoi(text.substr(2 * i, 2), nullptr, 16));
   return handle;
 }
 
@@ -238,7 +239,7 @@ std::string obey(Rank& rank, const std::string& line) {
   for (size_t& number : numbers) words >> number;
   if (command == "listen") return rank.listen(numbers[0]);
   if (command == "run")
-    return format("%g", rank.run(numbers[0], numbers[1], {numbers[2], numbers[3], Pace(numbers[4])}));
+    return format("%g", rank.run(numbers[0], numbers[1], {numbers[2], numbers[3], static_cast<Pace>(numbers[4])}));
   if (command == "idle") return format("%g", rank.idle(numbers[0]));
   if (command == "footprint") return format("%.0f", rank.footprint());
   if (command == "completions") return format("%.0f", rank.completions());

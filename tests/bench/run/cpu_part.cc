@@ -7,7 +7,7 @@
 namespace spark::bench {
 namespace {
 
-constexpr size_t kRounds = 3;
+constexpr size_t kCountedRounds = 3;
 constexpr size_t kSmall = 1024;
 constexpr size_t kLarge = 256 * kKiB;
 // For each connection: a whole number of every transport's periods of signalling and of posting receives.
@@ -30,11 +30,11 @@ class CountedRank {
     count(format("countMessages %zu %zu", kSmall, connections), 1, 1);  // binds symbols and reads settings
   }
 
-  Costs messages(size_t bytes, size_t messages, size_t rounds = kRounds) {
+  Costs messages(size_t bytes, size_t messages, size_t rounds = kCountedRounds) {
     return count(format("countMessages %zu %zu", bytes, messages), messages, rounds);
   }
 
-  Costs emptyTests() { return count(format("countEmptyTests %zu", kPeriod), kPeriod, kRounds); }
+  Costs emptyTests() { return count(format("countEmptyTests %zu", kPeriod), kPeriod, kCountedRounds); }
 
  private:
   Costs count(const std::string& command, size_t items, size_t rounds) {

@@ -8,8 +8,7 @@ namespace spark::bench {
 namespace {
 
 constexpr size_t kSeeds = 3;
-constexpr size_t kChannels = 8;
-constexpr size_t kBulkBytes = 64 * kKiB * kKiB;
+constexpr size_t kBulkBytes = 64 * kMiB;
 constexpr double kGigabyte = 1e9;
 
 struct Three {

@@ -70,7 +70,7 @@ void measureScale(Report& report, const Paths& paths) {
 }
 
 void measureTcp(Report& report, const Paths& paths) {
-  constexpr size_t kTotal = 512 * kKiB * kKiB;
+  constexpr size_t kTotal = 512 * kMiB;
   report.beginRig("tcp", "two processes on loopback, in real time. The CPU is the limit");
   std::array<HostJob, 2> jobs{HostJob(kSpark, paths, {{"NCCL_IB_DISABLE", "1"}}), HostJob(kSocket, paths)};
   for (HostJob& job : jobs) job.pair.connect(8, 8);

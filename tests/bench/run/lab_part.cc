@@ -8,9 +8,7 @@
 namespace spark::bench {
 namespace {
 
-constexpr size_t kRounds = 3;
-constexpr size_t kChannels = 8;
-constexpr size_t kMiB = kKiB * kKiB;
+constexpr size_t kLabRounds = 3;
 constexpr double kMegabitsPerByte = 8e-6;
 constexpr double kUnshapedMbps = 10000;
 
@@ -53,7 +51,7 @@ class LabBench {
   }
 
   void oneMessage() {
-    const auto time = each(kRounds, [](RankPair& pair) { return pair.oneByOne(256 * kKiB, 6); });
+    const auto time = each(kLabRounds, [](RankPair& pair) { return pair.oneByOne(256 * kKiB, 6); });
     report_.row("time of one 256 KiB message / default", time[kSpark] / time[kDefault], atMost(0.55));
   }
 
@@ -61,7 +59,7 @@ class LabBench {
     for (const size_t connections : {size_t{1}, kChannels}) {
       for (const bool bothWays : {false, true}) {
         const auto rate = each(
-            kRounds, [&](RankPair& pair) { return pair.throughput(connections, kBulkMessage, 4 * kMiB, bothWays); });
+            kLabRounds, [&](RankPair& pair) { return pair.throughput(connections, kBulkMessage, 4 * kMiB, bothWays); });
         const Sample& best = higher(rate[kDefault], rate[kFused]);
         report_.row(format("bulk on %zu, %s / the rival's best", connections, bothWays ? "both ways" : "one way"),
                     rate[kSpark] / best, atLeast(0.99));
@@ -87,7 +85,7 @@ class LabBench {
 
   void slowHalf() {
     const auto rate = [&](Contender contender, size_t total) {
-      return alternate(1, kRounds,
+      return alternate(1, kLabRounds,
                        [&](size_t, size_t) { return pairs_[contender].throughput(1, kBulkMessage, total); })[0];
     };
     const Sample sum = rate(kDefault, kMiB) * 1.25;

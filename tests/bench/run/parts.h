@@ -8,7 +8,9 @@
 
 namespace spark::bench {
 
+inline constexpr size_t kMiB = kKiB * kKiB;
 inline constexpr size_t kBulkMessage = 128 * kKiB;
+inline constexpr size_t kChannels = 8;
 
 struct Paths {
   std::string nccl;   // the rival's library

@@ -23,7 +23,7 @@ std::string label(double x, double y, const char* anchor, const std::string& tex
   return format("<text x=\"%.0f\" y=\"%.0f\" text-anchor=\"%s\">%s</text>\n", x, y, anchor, text.c_str());
 }
 
-std::string line(const std::string& points, const char* stroke) {
+std::string polyline(const std::string& points, const char* stroke) {
   return format("<polyline points=\"%s\" fill=\"none\" %s/>\n", points.c_str(), stroke);
 }
 
@@ -45,7 +45,7 @@ void Plot::write(const std::string& path) const {
       << label(kLeft, 22, "start", title) << label(kLeft - 8, kTop - 18, "end", unit)
       << label((kLeft + kRight) / 2, kBottom + 40, "middle", "message size");
   for (int tick = 0; tick <= ticks; tick++)
-    svg << line(point(kLeft, y(tick * kTick)) + point(kRight, y(tick * kTick)), R"(stroke="#ddd")")
+    svg << polyline(point(kLeft, y(tick * kTick)) + point(kRight, y(tick * kTick)), R"(stroke="#ddd")")
         << label(kLeft - 8, y(tick * kTick) + 4, "end", format("%g", tick * kTick));
   for (size_t index = 0; index < sizes.size(); index++)
     svg << label(x(index), kBottom + 20, "middle", sizeText(sizes[index]));
@@ -53,7 +53,8 @@ void Plot::write(const std::string& path) const {
     std::string points;
     for (size_t index = 0; index < sizes.size(); index++) points += point(x(index), y(curves[number].values[index]));
     const double legend = kLeft + kLegendSpacing * number;
-    svg << line(points, kStrokes.at(number)) << line(point(legend, 44) + point(legend + 30, 44), kStrokes.at(number))
+    svg << polyline(points, kStrokes.at(number))
+        << polyline(point(legend, 44) + point(legend + 30, 44), kStrokes.at(number))
         << label(legend + 36, 48, "start", curves[number].name);
   }
   if (!(svg << "</svg>\n" << std::flush)) throw std::runtime_error("cannot write " + path);
