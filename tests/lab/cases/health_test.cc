@@ -43,7 +43,8 @@ TEST_F(Health, AHalfRejoinsEveryTime) {
 TEST_F(Health, APortThatComesUpLateIsUsed) {
   build("TwoCables");
   lab().setPlugged(1, false);
-  ASSERT_TRUE(eventually([] { return mentions(guest(0).run("rdma link show " + deviceName(kPort1B)), "DOWN"); }));
+  ASSERT_TRUE(
+      eventually([] { return mentions(guest(0).run("rdma link show " + deviceName(kPort1B) + "/1"), "DOWN"); }));
   Traffic traffic(lab());
   load(traffic);
   lab().setPlugged(1, true);

@@ -166,11 +166,20 @@ TEST_F(RealNccl, RunsOnATriangleWithoutTcp) {
   EXPECT_EQ(alerts(), "");
 }
 
-TEST_F(RealNccl, RunsOnARingOf4WithTcpAcrossIt) {
+TEST_F(RealNccl, RunsOnARingOf4WithoutTcp) {
   build("RingOf4");
-  start({"create", "all-reduce=8,2M", "send-receive=64K", "destroy"});
+  start({"create", "all-reduce=8,2M", "destroy"});
   expectPass();
   expectBothLinksOfEveryRank();
+  EXPECT_EQ(alerts(), "");
+}
+
+TEST_F(RealNccl, RunsATreeAcrossARingOf4ByTcp) {
+  layouts::Layout ring = layouts::named("RingOf4");
+  for (layouts::Node& node : ring.nodes) node.environment["NCCL_ALGO"] = "Tree";
+  lab().build(ring);
+  start({"create", "all-reduce=8,256K", "destroy"});
+  expectPass();
   EXPECT_TRUE(mentions(alerts(), "NCCL_ALGO=Ring"));
 }
 
