@@ -14,8 +14,8 @@ namespace {
 
 using State = Request::State;
 
-[[noreturn, gnu::cold]] void misuse(const char* text) { throw Failure(Failure::Kind::kUsage, text); }
-[[noreturn, gnu::cold]] void report(const Failure& failure) { throw Failure(failure); }
+[[noreturn, gnu::cold, gnu::noinline]] void misuse(const char* text) { throw Failure(Failure::Kind::kUsage, text); }
+[[noreturn, gnu::cold, gnu::noinline]] void report(const Failure& failure) { throw Failure(failure); }
 
 }  // namespace
 
@@ -27,7 +27,7 @@ Request* postReceive(Connection& connection, void* data, size_t bytes, const Reg
   return connection.receive(data, bytes, registration);
 }
 
-bool testRequest(Request& request, size_t& bytes) { return request.connection->test(request, bytes); }
+[[gnu::flatten]] bool testRequest(Request& request, size_t& bytes) { return request.connection->test(request, bytes); }
 
 Connection::Connection(Direction direction, Alarm& alarm, std::string sender, std::string receiver)
     : direction_(direction), alarm_(alarm), sender_(std::move(sender)), receiver_(std::move(receiver)) {
@@ -52,8 +52,8 @@ inline bool Connection::post(Request& request) {
 Request* Connection::send(const void* data, size_t bytes, const Registration* registration) {
   if (bytes > kMaxMessageBytes) misuse("a message is larger than the limit of 1 GiB. Send it in parts");
   checkBuffer(Direction::kSend, data, bytes, registration);
-  const std::unique_lock guard(lock_, std::try_to_lock);
-  if (!guard) return nullptr;
+  if (!lock_.try_lock()) return nullptr;
+  const std::lock_guard guard(lock_, std::adopt_lock);
 
   Request& request = requests_[next_];
   if (request.state == State::kFree && rails_ != nullptr && (unposted_ == next_ || postBacklog())) {
@@ -75,8 +75,8 @@ Request* Connection::send(const void* data, size_t bytes, const Registration* re
 
 Request* Connection::receive(void* data, size_t bytes, const Registration* registration) {
   checkBuffer(Direction::kReceive, data, bytes, registration);
-  const std::unique_lock guard(lock_, std::try_to_lock);
-  if (!guard) return nullptr;
+  if (!lock_.try_lock()) return nullptr;
+  const std::lock_guard guard(lock_, std::adopt_lock);
   if (failure_) report(*failure_);
 
   Request& request = requests_[next_];
@@ -92,12 +92,14 @@ Request* Connection::receive(void* data, size_t bytes, const Registration* regis
 }
 
 bool Connection::test(Request& request, size_t& bytes) {
-  const std::unique_lock guard(lock_, std::try_to_lock);
-  if (!guard) return false;
+  if (!lock_.try_lock()) return false;
+  const std::lock_guard guard(lock_, std::adopt_lock);
 
   if (request.state == State::kOpen && rails_ != nullptr) {
     rails_->poll(request);
     if (unposted_ != next_) postBacklog();
+  } else if (request.state == State::kFree && !failure_) {
+    misuse("a request was tested after it had finished");
   }
   if (request.state == State::kComplete) {
     request.state = State::kFree;
@@ -105,11 +107,10 @@ bool Connection::test(Request& request, size_t& bytes) {
     return true;
   }
   if (failure_) report(*failure_);
-  if (request.state == State::kFree) misuse("a request was tested after it had finished");
   return false;
 }
 
-bool Connection::postBacklog() {
+[[gnu::noinline]] bool Connection::postBacklog() {
   for (; unposted_ != next_; unposted_++) {
     // A message that was delivered on earlier rails is not open, and must not be sent again.
     Request* request = requests_.open(unposted_);

@@ -68,14 +68,16 @@ class RdmaRails : public Rails {
   const std::shared_ptr<OpenHalf>& half(size_t rail) const { return plans_[rail].half; }
   size_t qpFor(uint64_t number) const { return qpsPerRail_ == 1 ? 0 : number % qpsPerRail_; }
 
-  // Handles one batch of completions, and returns how many there were.
-  virtual size_t pollRail(size_t rail) = 0;
-  void pollAll();
-  std::span<const ibv_wc> takeCompletions(size_t rail, std::span<ibv_wc> room) {
+  // Takes one batch of completions, and returns how many there were. Most polls find none, so only that is inline.
+  [[gnu::always_inline]] size_t pollRail(size_t rail) {
+    std::array<ibv_wc, kPollBatch> room;
     const int count = rails_[rail].cq->poll(room);
+    if (count > 0) take(rail, std::span(room).first(count));
     if (count < 0) noteFailedCall(rail, "ibv_poll_cq", EPROTO);
-    return room.first(count < 0 ? 0 : static_cast<size_t>(count));
+    return count < 0 ? 0 : count;
   }
+  void pollAll();
+  virtual void take(size_t rail, std::span<const ibv_wc> completions) = 0;
 
   [[gnu::cold]] void noteFailedCall(size_t rail, const char* call, int error);
   [[gnu::cold]] void noteFailedCompletion(size_t rail, const ibv_wc& completion);

@@ -46,13 +46,11 @@ Rails::Posting RdmaReceiver::post(Request& request) {
 
 // Until a first stripe says that another follows, only the home rail can have anything.
 void RdmaReceiver::poll(const Request& awaited) {
-  if (awaited.awaitedRails != 0b10) pollRail(kHome);
-  if ((awaited.awaitedRails & 0b10) != 0) pollRail(1);
+  if (awaited.awaitedRails != 0b10 && pollRail(kHome) == 0) return;
+  if (awaited.awaitedRails == 0b10) pollRail(1);
 }
 
-size_t RdmaReceiver::pollRail(size_t rail) {
-  std::array<ibv_wc, kPollBatch> room;
-  const std::span<const ibv_wc> completions = takeCompletions(rail, room);
+void RdmaReceiver::take(size_t rail, std::span<const ibv_wc> completions) {
   for (const ibv_wc& completion : completions) {
     if (completion.status != IBV_WC_SUCCESS) {
       if (completion.wr_id != kGrantId) rails_[rail].flushesDue &= ~(1U << completion.wr_id);
@@ -67,7 +65,6 @@ size_t RdmaReceiver::pollRail(size_t rail) {
       replaceReceive(rail, completion.wr_id);
     }
   }
-  return completions.size();
 }
 
 inline void RdmaReceiver::takeStripe(size_t rail, const ibv_wc& completion) {

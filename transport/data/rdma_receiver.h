@@ -17,7 +17,7 @@ class RdmaReceiver final : public RdmaRails {
   bool drain() override;
 
  private:
-  size_t pollRail(size_t rail) override;
+  void take(size_t rail, std::span<const ibv_wc> completions) override;
   void takeStripe(size_t rail, const ibv_wc& completion);
   void replaceReceive(size_t rail, size_t qp);
 

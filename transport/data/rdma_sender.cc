@@ -107,9 +107,7 @@ void RdmaSender::poll(const Request& awaited) {
     if ((awaited.awaitedRails >> rail & 1) != 0) pollRail(rail);
 }
 
-size_t RdmaSender::pollRail(size_t rail) {
-  std::array<ibv_wc, kPollBatch> room;
-  const std::span<const ibv_wc> completions = takeCompletions(rail, room);
+void RdmaSender::take(size_t rail, std::span<const ibv_wc> completions) {
   bool finishedLate = false;
   for (const ibv_wc& completion : completions) {
     if (completion.status != IBV_WC_SUCCESS) {
@@ -134,7 +132,6 @@ size_t RdmaSender::pollRail(size_t rail) {
     if (request->awaitedRails == 0) finishedLate = request->share == striping_.balance->share(striping_.homePath);
   }
   if (finishedLate && !weighing_) weigh(rail);
-  return completions.size();
 }
 
 void RdmaSender::weigh(size_t lateRail) {

@@ -30,7 +30,7 @@ class RdmaSender final : public RdmaRails {
   bool drain() override;
 
  private:
-  size_t pollRail(size_t rail) override;
+  void take(size_t rail, std::span<const ibv_wc> completions) override;
   uint32_t firstStripe(Request& request) const;
   void write(size_t rail, const Request& request, const Grant& grant, uint32_t offset, uint32_t bytes);
   void weigh(size_t lateRail);
