@@ -107,7 +107,7 @@ TEST(Weights, StayEvenOnEqualHalvesUnderBursts) {
 }
 
 TEST(Weights, FollowAHalfThatSlowsToAQuarterAndReturns) {
-  for (const size_t connections : {4, 8}) {
+  for (const size_t connections : {1, 8}) {
     VirtualPair pair(Striping::kDerived, connections);
     const Traffic traffic{.connections = connections, .messages = 1024 / connections};
     for (const double speed : {0.25, 1.0}) {

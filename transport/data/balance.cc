@@ -1,16 +1,16 @@
 #include "transport/data/balance.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 namespace spark {
 namespace {
 
 constexpr int kStreakToMove = 4;
-// A step takes this fraction of the backlogged path's share: larger while moves keep their direction.
+// A step takes this fraction of the smaller share: larger while moves keep their direction.
 constexpr int kBoldestDivisor = 4;
-constexpr int kGentlestDivisor = 32;
-constexpr int kSnapToStart = 12;
+constexpr int kFirstDivisor = 16;
+constexpr int kGentlestDivisor = 128;
+constexpr uint32_t kSnapToStart = 12;
 
 uint32_t within(uint64_t share) {
   return static_cast<uint32_t>(std::clamp<uint64_t>(share, Balance::kLeast, Balance::kWhole - Balance::kLeast));
@@ -30,14 +30,14 @@ void Balance::noteBacklog(size_t path) {
   if (streak < kStreakToMove) return;
 
   const int last = sign * lastMove_.load(std::memory_order_relaxed);
-  const int divisor =
-      last == 0 ? kGentlestDivisor / 2 : std::clamp(last > 0 ? last / 2 : -last * 4, kBoldestDivisor, kGentlestDivisor);
+  const int onward = last == 0 ? kFirstDivisor : std::max(last / 2, kBoldestDivisor);
+  const int divisor = last < 0 ? kGentlestDivisor : onward;
   lastMove_.store(sign * divisor, std::memory_order_relaxed);
 
   const uint32_t before = share(path);
-  uint32_t after = within(before - before / divisor);
+  uint32_t after = within(before - std::max(std::min(before, kWhole - before) / divisor, 1U));
   const uint32_t start = startingShare(path);
-  if (before != start && std::abs(static_cast<int>(after - start)) <= kSnapToStart) after = start;
+  if (before > start && after <= start + kSnapToStart) after = start;
   first_.store(of(path, after), std::memory_order_relaxed);
 }
 

@@ -18,8 +18,14 @@ class Balance {
   // Of `kWhole`, for path 0 or 1.
   uint32_t share(size_t path) const { return of(path, first_.load(std::memory_order_relaxed)); }
   uint32_t startingShare(size_t path) const { return of(path, start_); }
+  bool moved() const { return share(0) != start_; }
 
-  // One path still had stripes queued while the other had none. Below saturation neither does, and nothing moves.
+  // True if no other connection has asked since this one last did.
+  bool hasToItself(const void* connection) {
+    return lastToAsk_.exchange(connection, std::memory_order_relaxed) == connection;
+  }
+
+  // One path still had stripes queued while the other had run dry. Below saturation neither does, and nothing moves.
   void noteBacklog(size_t path);
   void noteEven() {
     if (streak_.load(std::memory_order_relaxed) != 0) streak_.store(0, std::memory_order_relaxed);
@@ -32,6 +38,7 @@ class Balance {
   std::atomic<uint32_t> first_;
   std::atomic<int> streak_{0};    // of backlogs in a row: positive on path 0, negative on path 1
   std::atomic<int> lastMove_{0};  // signed likewise; its size is the divisor of the last step
+  std::atomic<const void*> lastToAsk_{nullptr};
 };
 
 }  // namespace spark

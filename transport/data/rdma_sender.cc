@@ -13,6 +13,7 @@ constexpr uint64_t kTrialId = std::numeric_limits<uint64_t>::max();
 // LL128 keeps a flag in each 128 bytes, and nothing orders one half's part of them with the other's.
 constexpr uint32_t kStripeAlignment = 128;
 constexpr uint32_t kBacklogStripes = 2;
+constexpr uint32_t kDeepBacklogStripes = 5;
 
 }  // namespace
 
@@ -136,20 +137,26 @@ void RdmaSender::take(size_t rail, std::span<const ibv_wc> completions) {
 
 void RdmaSender::weigh(size_t lateRail) {
   const size_t otherRail = 1 - lateRail;
-  const auto backlogged = [&] { return stripesQueued_[lateRail] >= kBacklogStripes; };
   if (stripesQueued_[lateRail] == 0) return;
+
+  // A lone connection refills a dry rail before its last stripe is acknowledged. Equal halves on a full wire can look
+  // the same, so this never moves weights from where they started.
+  const bool oneMayRemain = striping_.balance->moved() && striping_.balance->hasToItself(this);
+  const auto backlogged = [&] {
+    if (stripesQueued_[otherRail] == 0) return stripesQueued_[lateRail] >= kBacklogStripes;
+    return oneMayRemain && stripesQueued_[otherRail] == 1 && stripesQueued_[lateRail] >= kDeepBacklogStripes;
+  };
 
   // The late rail is polled after the other, so that a pause between the two polls cannot pass for a backlog.
   weighing_ = true;
-  if (backlogged() && stripesQueued_[otherRail] > 0) pollRail(otherRail);
-  const bool otherIdle = stripesQueued_[otherRail] == 0;
-  if (backlogged() && otherIdle) pollRail(lateRail);
+  if (stripesQueued_[lateRail] >= kBacklogStripes && stripesQueued_[otherRail] > 0) pollRail(otherRail);
+  if (backlogged()) pollRail(lateRail);
   weighing_ = false;
 
-  if (!otherIdle) {
-    striping_.balance->noteEven();
-  } else if (backlogged()) {
+  if (backlogged()) {
     striping_.balance->noteBacklog(lateRail == kHome ? striping_.homePath : 1 - striping_.homePath);
+  } else if (stripesQueued_[otherRail] > 0) {
+    striping_.balance->noteEven();
   }
 }
 
