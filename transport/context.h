@@ -6,6 +6,7 @@
 #include <string>
 
 #include "topology/findings.h"
+#include "transport/history.h"
 #include "transport/local_host.h"
 
 namespace spark {
@@ -39,15 +40,13 @@ class Alarm {
 // How often something that is still wrong is said again.
 inline constexpr Duration kReminderGap = 10min;
 
-// Findings already said, kept by the caller from one engine to the next.
-using SaidFindings = std::set<std::string>;
-
 struct Context {
-  Context(Platform platformToUse, Settings settingsToUse, SaidFindings& saidBefore)
-      : platform(std::move(platformToUse)), settings(std::move(settingsToUse)), said(saidBefore) {}
+  Context(Platform platformToUse, Settings settingsToUse, History& soFar)
+      : platform(std::move(platformToUse)), settings(std::move(settingsToUse)), history(soFar) {}
 
   void sayOnce(const std::string& line, bool serious) {
     constexpr size_t kMostFindings = 1024;
+    std::set<std::string>& said = history.findingsSaid;
     if (said.size() < kMostFindings && said.insert(line).second) say(line, serious);
   }
 
@@ -61,7 +60,7 @@ struct Context {
 
   const Platform platform;
   const Settings settings;
-  SaidFindings& said;
+  History& history;
   Pass pass{platform.clock};
   Alarm alarm{platform.network};
   LocalHost local{platform, settings, pass};

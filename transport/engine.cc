@@ -10,8 +10,8 @@ constexpr Duration kTimeToTellListener = 250ms;
 
 }  // namespace
 
-Engine::Engine(Platform platform, Settings settings, Agreement agreement, SaidFindings& said)
-    : context_(std::move(platform), std::move(settings), said), agreement_(agreement), gate_(context_) {
+Engine::Engine(Platform platform, Settings settings, Agreement agreement, History& history)
+    : context_(std::move(platform), std::move(settings), history), agreement_(agreement), gate_(context_) {
   const std::function<uint64_t()>& random = context_.platform.random;
   context_.self = {.id = random() & ~kSelfBit, .token = {random(), random()}, .port = gate_.port()};
   // So that an id from an earlier engine names nothing here.
@@ -23,13 +23,12 @@ Engine::~Engine() {
 }
 
 ListenerId Engine::listen(Owner owner, HandleBytes& handle) {
-  context_.pass.readClock();
   const HostSummary& host = context_.local.summary();
   Handle contents{
       .agreement = agreement_, .process = context_.self, .listener = nextListener_++, .hostName = host.name};
   for (const Contact& contact : host.contacts) contents.addresses.push_back(contact.address);
   handle = encodeHandle(contents);
-  listeners_[contents.listener] = {.owner = owner, .lastPolled = context_.pass.now()};
+  listeners_[contents.listener] = {.owner = owner};
   return contents.listener;
 }
 
@@ -39,8 +38,6 @@ Connection* Engine::connect(const HandleBytes& handle, const ConnectOptions& opt
   const AttemptKey key{contents.process.id, contents.listener};
   auto attempt = attempts_.find(key);
   if (attempt == attempts_.end()) attempt = attempts_.emplace(key, begin(contents, options)).first;
-  attempt->second.lastPolled = context_.pass.now();
-
   SendEnd& end = *attempt->second.end;
   if (end.ready()) {
     attempts_.erase(attempt);
@@ -69,9 +66,10 @@ Engine::Attempt Engine::begin(const Handle& handle, const ConnectOptions& option
   Attempt attempt{.owner = options.owner, .end = &callee->open(handle.listener, options)};
   if (const std::string why = disagreement(context_.local.summary().name, agreement_, handle); !why.empty()) {
     attempt.end->fail(disagreement_.emplace(Failure::Kind::kUsage, why));
-    attempt.end->serve(false);
+    attempt.end->serve({});
     attempt.failAfter = context_.pass.now() + kTimeToTellListener;
   }
+  context_.pass.stayAlert();
   context_.platform.network.wake();
   return attempt;
 }
@@ -80,15 +78,14 @@ Connection* Engine::accept(ListenerId listener) {
   context_.pass.readClock();
   const auto found = listeners_.find(listener);
   if (found == listeners_.end()) throw Failure(Failure::Kind::kUsage, "accept was called on a listener that is closed");
-  auto& [owner, lastPolled, waitingSince, pending] = found->second;
-  lastPolled = context_.pass.now();
+  auto& [owner, waitingSince, pending] = found->second;
   if (pending.empty()) {
-    if (!waitingSince) waitingSince = lastPolled;
-    if (lastPolled - *waitingSince < kHandshakeLifetime) return nullptr;
+    if (!waitingSince) waitingSince = context_.pass.now();
+    if (context_.pass.now() - *waitingSince < kLongestWaitForCaller) return nullptr;
     throw Failure(Failure::Kind::kRemote,
                   format("no peer has called for %s. Look in the other ranks' logs, and check that every node has "
                          "NCCL_NET_PLUGIN=spark",
-                         inSeconds(kHandshakeLifetime).c_str()));
+                         inSeconds(kLongestWaitForCaller).c_str()));
   }
 
   RecvEnd& end = *pending.front();
@@ -115,16 +112,12 @@ void Engine::close(const Connection* connection) {
 }
 
 void Engine::release(Owner owner) {
-  discardIf([owner](Owner its, Time /*lastPolled*/) { return its == owner; });
-}
-
-void Engine::discardIf(const std::function<bool(Owner, Time)>& abandoned) {
   for (auto entry = listeners_.begin(); entry != listeners_.end();) {
     const auto& [id, listener] = *entry++;
-    if (abandoned(listener.owner, listener.lastPolled)) closeListener(id);
+    if (listener.owner == owner) closeListener(id);
   }
   std::erase_if(attempts_, [&](const auto& entry) {
-    if (!abandoned(entry.second.owner, entry.second.lastPolled)) return false;
+    if (entry.second.owner != owner) return false;
     discard(*entry.second.end);
     return true;
   });
@@ -161,9 +154,7 @@ Peer* Engine::peer(ProcessId id) {
 Duration Engine::serve() {
   Pass& pass = context_.pass;
   pass.begin();
-  const bool tick = pass.now() >= nextTick_;
-  if (tick) nextTick_ = pass.now() + Pass::kTick;
-  pass.reached(nextTick_);
+  const bool tick = pass.takeTick();
 
   const LocalHost::News news = context_.local.serve(
       std::any_of(peers_.begin(), peers_.end(), [](const auto& entry) { return entry.second.wantsPaths(); }));
@@ -173,12 +164,11 @@ Duration Engine::serve() {
 
   for (auto& [id, peer] : peers_) {
     peer.noteNews(news);
-    peer.serve(tick ? Peer::Depth::kTick : alarmed ? Peer::Depth::kSample : Peer::Depth::kMessages);
+    peer.serve({.tick = tick, .alarm = alarmed});
   }
   std::erase_if(peers_, [](const auto& entry) { return entry.second.forgettable(); });
 
   counters_.serve();
-  if (tick) discardIf([&](Owner /*owner*/, Time lastPolled) { return pass.now() - lastPolled > kHandshakeLifetime; });
   return pass.sleep();
 }
 

@@ -16,11 +16,11 @@ class Engine {
  public:
   static constexpr size_t kMaxPeers = 1024;
   static constexpr size_t kMaxPendingPerListener = 64;
-  // For a handshake that is neither polled nor released. It is long, because a rank may be stopped for minutes.
-  static constexpr Duration kHandshakeLifetime = 30min;
+  // NCCL calls accept only once the other rank has the handle. It is long, because a rank may be stopped for minutes.
+  static constexpr Duration kLongestWaitForCaller = 30min;
 
   // Throws Failure, as do the calls below.
-  Engine(Platform platform, Settings settings, Agreement agreement, SaidFindings& said);
+  Engine(Platform platform, Settings settings, Agreement agreement, History& history);
   ~Engine();
 
   ListenerId listen(Owner owner, HandleBytes& handle);
@@ -44,13 +44,11 @@ class Engine {
  private:
   struct Listener {
     Owner owner = 0;
-    Time lastPolled;
     std::optional<Time> waitingSince;
     std::deque<RecvEnd*> pending;
   };
   struct Attempt {
     Owner owner = 0;
-    Time lastPolled;
     SendEnd* end = nullptr;
     Time failAfter{};
   };
@@ -61,7 +59,6 @@ class Engine {
   Attempt begin(const Handle& handle, const ConnectOptions& options);
   Connection* handOut(End& end);
   void discard(End& end);
-  void discardIf(const std::function<bool(Owner owner, Time lastPolled)>& abandoned);
 
   Context context_;
   const Agreement agreement_;
@@ -73,7 +70,6 @@ class Engine {
   std::unordered_map<const Connection*, End*> connections_;
   std::optional<Failure> disagreement_;
   ListenerId nextListener_;
-  Time nextTick_{};
 };
 
 }  // namespace spark

@@ -17,21 +17,30 @@ inline std::string inSeconds(Duration duration) {
 class Pass {
  public:
   static constexpr Duration kTick = 100ms;
+  static constexpr Duration kIdleTick = 400ms;
 
   explicit Pass(const Clock& clock) : clock_(clock), lastReading_(clock.now()) {}
 
   void readClock() {
     const Time reading = clock_.now();
-    now_ += std::min(reading - lastReading_, kLongestStep);
+    now_ += std::min(reading - lastReading_, sleep() + kLongestOversleep);
     lastReading_ = reading;
   }
   void begin() {
     readClock();
-    sleep_ = kTick;
+    sleep_ = kIdleTick;
   }
 
+  // Whether this pass is to look at the connections. Passes that do are kTick apart while anything is alert.
+  bool takeTick() {
+    if (now_ < nextTick_) return false;
+    nextTick_ = now_ + kTick;
+    return true;
+  }
+  void stayAlert() { alertUntil_ = now_ + kAlertFor; }
+
   Time now() const { return now_; }
-  Duration sleep() const { return sleep_; }
+  Duration sleep() const { return now_ < alertUntil_ ? std::clamp<Duration>(nextTick_ - now_, 0s, sleep_) : sleep_; }
 
   void repeatWithin(Duration wait) { sleep_ = std::min(sleep_, wait); }
 
@@ -46,12 +55,15 @@ class Pass {
   void pollSince(Time start) { repeatWithin(std::clamp<Duration>((now_ - start) / 4, 20us, 10ms)); }
 
  private:
-  static constexpr Duration kLongestStep = 3 * kTick;
+  static constexpr Duration kLongestOversleep = 200ms;
+  static constexpr Duration kAlertFor = 1s;
 
   const Clock& clock_;
   Time lastReading_;
   Time now_{};
-  Duration sleep_ = kTick;
+  Duration sleep_ = kIdleTick;
+  Time nextTick_{};
+  Time alertUntil_{};
 };
 
 }  // namespace spark

@@ -43,7 +43,7 @@ struct System {
   std::optional<LinuxHost> host;
   SteadyClock clock;
   DescriptorTable descriptors;
-  SaidFindings said;
+  History history;
 };
 
 // An engine with what it runs on. The engine goes first, and so cancels the work that has not begun.
@@ -51,7 +51,7 @@ struct Running {
   explicit Running(System& system)
       : network(system.descriptors),
         engine({system.verbs.get(), *system.host, network, workers, system.clock, system.log, systemRandom},
-               system.settings, system.agreement, system.said) {}
+               system.settings, system.agreement, system.history) {}
 
   PosixNetwork network;
   ThreadWorkers workers{network};
@@ -83,7 +83,6 @@ struct Transport::State {
   };
 
   void startEngine() {
-    if (thread.joinable()) thread.join();  // it stopped by itself, and needs the lock no more
     auto fresh = std::make_unique<Running>(system);
     thread = startThread("spark-service", [this, mine = fresh.get()] { serve(mine); });
     running = std::move(fresh);
@@ -103,11 +102,6 @@ struct Transport::State {
     std::unique_lock guard(mutex);
     while (running.get() == mine) {
       const Duration sleep = serveOnce(mine->engine);
-      if (mine->engine.unused()) {
-        const std::unique_ptr<Running> stopped = std::move(running);
-        guard.unlock();
-        return;
-      }
       guard.unlock();
       mine->network.wait(sleep);
       guard.lock();

@@ -12,6 +12,7 @@ constexpr Duration kRedialPatience = 1500ms;  // a fresh call beats waiting out 
 constexpr Duration kDialGap = 250ms;
 constexpr Duration kStallCheckGap = 500ms;
 constexpr Duration kRefusalIsFinalAfter = 400ms;
+constexpr Duration kCloseIsFinalAfter = 1500ms;
 constexpr size_t kMostFramesAtOnce = 1024;
 
 }  // namespace
@@ -30,6 +31,7 @@ void ControlLink::addLine(std::unique_ptr<Socket> socket) {
   lines_.emplace_back(std::move(socket));
   refusedSince_.reset();
   hungUp_ = false;
+  closedAt_.reset();
 }
 
 uint64_t ControlLink::send(const Message& message) {
@@ -97,6 +99,7 @@ void ControlLink::readLine(std::list<Line>::iterator line, std::vector<Message>&
     }
     refusedSince_.reset();
     hungUp_ = false;
+    closedAt_.reset();
   }
   context_.pass.repeatWithin(0s);
 }
@@ -108,6 +111,7 @@ void ControlLink::dropFailedLines() {
   }
   const size_t dropped = lines_.remove_if([&](const Line& line) {
     if (line.error() == EPIPE || line.error() == ECONNRESET) hungUp_ = true;
+    if (line.error() == EPIPE) closedAt_ = context_.pass.now();
     return line.error() != 0;
   });
   // The lines that remain may be just as dead.
@@ -146,6 +150,10 @@ void ControlLink::serveDialer(bool wanted) {
 bool ControlLink::overdue() const { return !unanswered_.empty() && context_.pass.now() >= waitingSince_ + kAnswerTime; }
 
 bool ControlLink::peerIsSlow() const { return up() ? overdue() : dialer_ && dialer_->awaitsProcess(); }
+
+bool ControlLink::closedForGood() const {
+  return closedAt_ && !up() && context_.pass.reached(*closedAt_ + kCloseIsFinalAfter) && !peerIsSlow();
+}
 
 bool ControlLink::listenerGone() const {
   return refusedSince_ && context_.pass.reached(*refusedSince_ + kRefusalIsFinalAfter) &&

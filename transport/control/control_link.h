@@ -48,6 +48,8 @@ class ControlLink {
   bool hungUp() const { return hungUp_; }
   // For some time nothing has listened at an address where the peer did, and no other address has answered.
   bool listenerGone() const;
+  // The peer's kernel closed our last socket in good order some time ago, and neither end has got through since.
+  bool closedForGood() const;
   // Once, after every address has failed.
   std::optional<std::string> takeDialFailure() { return std::exchange(dialFailure_, std::nullopt); }
 
@@ -72,6 +74,7 @@ class ControlLink {
   std::optional<std::string> dialFailure_;
   std::optional<Time> refusedSince_;
   bool hungUp_ = false;
+  std::optional<Time> closedAt_;
 
   std::deque<Bytes> unanswered_;
   uint64_t answered_ = 0;  // the number of the message before the first of those

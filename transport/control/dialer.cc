@@ -64,11 +64,11 @@ int Dialer::greet(Call& call) {
   return (call.welcome.record().callee | kSelfBit) == (callee_.id | kSelfBit) ? 0 : EPROTO;
 }
 
-// A crowded gate turns callers away and a local shortage may pass, so only a clear answer from the network is final.
+// A crowded gate turns callers away, and a missing route or a local shortage may pass. Only a clear answer is final.
 void Dialer::hangUp(Call& call, int error) {
   call.socket.reset();
   call.error = error;
-  const bool final = error == ECONNREFUSED || error == ENETUNREACH || error == EHOSTUNREACH || error == EPROTO;
+  const bool final = error == ECONNREFUSED || error == EPROTO;
   const Time next = context_.pass.now() + kRedialGap;
   if (!final && next < deadline_) call.redialAt = next;
 }

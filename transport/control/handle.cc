@@ -70,11 +70,12 @@ std::string disagreement(const std::string& hostName, const Agreement& agreement
   if (cap != otherCap)
     return format(
         "ranks disagree on the channel cap: %s has %s and %s has %s. Give every node the same "
-        "NCCL_SPARK_CHANNELS, NCCL_MAX_NCHANNELS and NCCL_MIN_NCHANNELS",
+        "NCCL_SPARK_CHANNELS, and the same limits such as NCCL_MAX_NCHANNELS and NCCL_MIN_CTAS",
         name.c_str(), capText(cap).c_str(), otherName.c_str(), capText(otherCap).c_str());
   return format(
       "ranks disagree on the tuner: %s has hash %08x and %s has %08x. Give every node the same release of "
-      "spark-net and the same NCCL_SPARK_TUNER, NCCL_SPARK_RELAXED_ORDERING, NCCL_ALGO and NCCL_PROTO",
+      "spark-net and the same NCCL_SPARK_TUNER, NCCL_SPARK_RELAXED_ORDERING, NCCL_IB_PCI_RELAXED_ORDERING, NCCL_ALGO, "
+      "NCCL_PROTO and tuner plugin",
       name.c_str(), hash, otherName.c_str(), otherHash);
 }
 

@@ -36,13 +36,13 @@ static auto fields(Notice& m) { return std::tie(m.line, m.serious); }
 static auto fields(ProbeOffer& m) { return std::tie(m.path, m.candidate, m.nonce, m.end); }
 static auto fields(ProbeAnswer& m) { return std::tie(m.path, m.end); }
 static auto fields(PathEnded& m) { return std::tie(m.path, m.cause, m.evidence); }
-static auto fields(PathList& m) { return std::tie(m.paths, m.failure); }
+static auto fields(PathList& m) { return std::tie(m.paths, m.hadRdma, m.failure); }
 static auto fields(Open& m) { return std::tie(m.connection, m.listener, m.trafficClass); }
 static auto fields(Offer& m) { return std::tie(m.connection, m.epoch, m.rails, m.grants); }
 static auto fields(Switch& m) { return std::tie(m.connection, m.epoch); }
 static auto fields(SenderClosed& m) { return std::tie(m.connection, m.failure); }
 static auto fields(Answer& m) { return std::tie(m.connection, m.epoch, m.qps); }
-static auto fields(Broken& m) { return std::tie(m.connection, m.epoch, m.evidence); }
+static auto fields(Broken& m) { return std::tie(m.connection, m.epoch, m.rail, m.evidence); }
 static auto fields(Resume& m) { return std::tie(m.connection, m.epoch, m.delivered); }
 static auto fields(ReceiverClosed& m) { return std::tie(m.connection, m.failure, m.delivered); }
 
@@ -93,6 +93,8 @@ void check(const Offer& offer) {
     for (const QpAddress& qp : rail.qps) check(qp);
   }
 }
+
+void check(const Broken& broken) { requireWellFormed(broken.rail < kMaxRails, "rail"); }
 
 void check(const Answer& answer) {
   for (const QpAddress& qp : answer.qps) check(qp);

@@ -58,6 +58,7 @@ struct PathEnded {
 // The proven paths, best first. If there are none and the pair may not use TCP, `failure` says why.
 struct PathList {
   std::vector<PathId> paths;
+  bool hadRdma = false;
   std::string failure;
 };
 
@@ -100,6 +101,7 @@ struct Answer {
 struct Broken {
   ConnectionId connection = 0;
   Epoch epoch = 0;
+  uint8_t rail = 0;
   std::string evidence;
 };
 // The receiver's old rails are fenced and drained, and it is granting on the new.

@@ -43,7 +43,7 @@ class WireWriter {
       append(&value, sizeof value);
     } else {
       // `fields` hands out references for the reader's sake; nothing is written through them here.
-      std::apply([this](const auto&... members) { write(members...); }, fields(const_cast<Value&>(value)));
+      std::apply([this](const auto&... members) { this->write(members...); }, fields(const_cast<Value&>(value)));
     }
   }
 
@@ -103,7 +103,7 @@ class WireReader {
     } else if constexpr (std::is_scalar_v<Value>) {
       std::memcpy(&value, take(sizeof value), sizeof value);
     } else {
-      std::apply([this](auto&... members) { read(members...); }, fields(value));
+      std::apply([this](auto&... members) { this->read(members...); }, fields(value));
     }
   }
 

@@ -23,7 +23,14 @@ Balance::Balance(uint32_t firstMbps, uint32_t secondMbps)
                                      : within(uint64_t{kWhole} * firstMbps / (uint64_t{firstMbps} + secondMbps))),
       first_(start_) {}
 
+void Balance::relax() {
+  const int gap = static_cast<int>(share(0)) - static_cast<int>(start_);
+  first_.store(start_ + gap * 3 / 4, std::memory_order_relaxed);
+  lastMove_.store(0, std::memory_order_relaxed);
+}
+
 void Balance::noteBacklog(size_t path) {
+  noteWeighed();
   const int sign = path == 0 ? 1 : -1;
   const int streak = std::max(sign * streak_.load(std::memory_order_relaxed), 0) + 1;
   streak_.store(streak < kStreakToMove ? sign * streak : 0, std::memory_order_relaxed);

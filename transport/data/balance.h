@@ -28,10 +28,19 @@ class Balance {
   // One path still had stripes queued while the other had run dry. Below saturation neither does, and nothing moves.
   void noteBacklog(size_t path);
   void noteEven() {
+    noteWeighed();
     if (streak_.load(std::memory_order_relaxed) != 0) streak_.store(0, std::memory_order_relaxed);
   }
 
+  // Whether the paths have been busy enough to be compared since the last call.
+  bool takeWeighed() { return weighed_.exchange(false, std::memory_order_relaxed); }
+  // A step back towards the start, for when what moved the balance can no longer be seen.
+  void relax();
+
  private:
+  void noteWeighed() {
+    if (!weighed_.load(std::memory_order_relaxed)) weighed_.store(true, std::memory_order_relaxed);
+  }
   static uint32_t of(size_t path, uint32_t first) { return path == 0 ? first : kWhole - first; }
 
   const uint32_t start_;
@@ -39,6 +48,7 @@ class Balance {
   std::atomic<int> streak_{0};    // of backlogs in a row: positive on path 0, negative on path 1
   std::atomic<int> lastMove_{0};  // signed likewise; its size is the divisor of the last step
   std::atomic<const void*> lastToAsk_{nullptr};
+  std::atomic<bool> weighed_{false};
 };
 
 }  // namespace spark

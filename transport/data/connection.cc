@@ -129,18 +129,20 @@ void Connection::refuse(const Request& request) {
   alarm_.raise();
 }
 
-Connection::Sample Connection::sample() {
+Connection::Sample Connection::sample(bool evenIfIdle) {
   const std::lock_guard guard(lock_);
+  const bool idle = next_ == idleAt_ && !turnedAway_;
   Sample sample{.messages = next_};
   if (rails_ != nullptr) {
-    rails_->inspect();
+    if (!idle || evenIfIdle) rails_->inspect();
     sample.heard = rails_->heard();
     sample.fault = rails_->fault();
     postBacklog();
   }
-  sample.demand = std::exchange(turnedAway_, false) ||
-                  std::any_of(requests_.begin(), requests_.end(),
-                              [](const Request& request) { return request.state == State::kOpen; });
+  const auto isOpen = [](const Request& request) { return request.state == State::kOpen; };
+  const bool open = !idle && std::any_of(requests_.begin(), requests_.end(), isOpen);
+  if (!open) idleAt_ = next_;
+  sample.demand = std::exchange(turnedAway_, false) || open;
   sample.failure = failure_;
   return sample;
 }
@@ -204,6 +206,7 @@ void Connection::resume(Rails& rails) {
   for (Request& request : requests_) {
     if (request.state != State::kOpen) continue;
     unposted_ = std::min(unposted_, request.number);
+    idleAt_ = unposted_;
     request.awaitedRails = 0;
     request.striped = false;
     if (direction_ == Direction::kReceive) request.bytes = 0;

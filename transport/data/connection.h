@@ -37,7 +37,7 @@ class Connection {
   // The service thread.
 
   // Also makes progress, for a caller that makes none.
-  Sample sample();
+  Sample sample(bool evenIfIdle);
   bool uses(const Registration* registration);
 
   // Takes the rails from the data path, so that they can be fenced.
@@ -66,6 +66,7 @@ class Connection {
   Rails* rails_ = nullptr;
   uint64_t next_ = 0;      // the number of the next message
   uint64_t unposted_ = 0;  // open messages from this one on have not been given to the rails
+  uint64_t idleAt_ = 0;    // `next_` when a sample last found no request open
   std::optional<Failure> failure_;
   Requests requests_;
 

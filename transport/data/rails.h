@@ -34,8 +34,8 @@ class Rails {
   virtual void poll(const Request& awaited) = 0;
   // The same on every rail, and looks for faults that no completion shows.
   virtual void inspect() = 0;
-  // Stops all reading and writing of the requests' buffers.
-  virtual void fence() = 0;
+  // Stops all reading and writing of the requests' buffers. False if only destroying the rails is certain to.
+  virtual bool fence() = 0;
   // After a fence, takes in what had already finished. False while more may follow.
   virtual bool drain() = 0;
 

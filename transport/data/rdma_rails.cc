@@ -6,16 +6,18 @@ namespace spark {
 
 RdmaRails::RdmaRails(std::vector<RailPlan> plans) : plans_(std::move(plans)), qpsPerRail_(plans_[0].randoms.size()) {}
 
-void RdmaRails::createQueues(Registry& registry, const QueuePair::Shape& shape) {
+void RdmaRails::createQueues(Registry& registry, const QueuePair::Shape& first, const QueuePair::Shape& others) {
   for (railInHand_ = 0; railInHand_ < railCount(); railInHand_++) {
     const RailPlan& plan = plans_[railInHand_];
     Rail& rail = rails_[railInHand_];
     registry.enlist(plan.half);
     rail.slot = plan.half->slot();
+    const auto shape = [&](size_t qp) { return railInHand_ == kHome && qp == 0 ? first : others; };
     // Room for every request to be flushed at once.
-    rail.cq = std::make_unique<CompletionQueue>(plan.half, qpsPerRail_ * (shape.sends + shape.receives));
+    const size_t entries = shape(0).sends + shape(0).receives + (qpsPerRail_ - 1) * (others.sends + others.receives);
+    rail.cq = std::make_unique<CompletionQueue>(plan.half, entries);
     for (size_t qp = 0; qp < qpsPerRail_; qp++) {
-      rail.qps[qp] = std::make_unique<QueuePair>(*rail.cq, shape, plan.wiring, plan.randoms[qp], qp);
+      rail.qps[qp] = std::make_unique<QueuePair>(*rail.cq, shape(qp), plan.wiring, plan.randoms[qp], qp);
       rail.flushesDue |= 1U << qp;
     }
   }
@@ -50,10 +52,15 @@ void RdmaRails::inspect() {
   }
 }
 
-void RdmaRails::fence() {
+bool RdmaRails::fence() {
+  bool holds = true;
   for (size_t rail = 0; rail < railCount(); rail++)
-    for (size_t qp = 0; qp < qpsPerRail_; qp++)
-      if (!rails_[rail].qps[qp]->fence() || rails_[rail].cq->faulted()) rails_[rail].flushesDue &= ~(1U << qp);
+    for (size_t qp = 0; qp < qpsPerRail_; qp++) {
+      if (rails_[rail].qps[qp]->fence() && !rails_[rail].cq->faulted()) continue;
+      rails_[rail].flushesDue &= ~(1U << qp);
+      holds = false;
+    }
+  return holds;
 }
 
 void RdmaRails::noteFailedCall(size_t rail, const char* call, int error) {

@@ -50,7 +50,7 @@ class RdmaRails : public Rails {
   std::vector<QpAddress> addresses() const;
 
   void inspect() override;
-  void fence() override;
+  bool fence() override;
 
  protected:
   static constexpr size_t kPollBatch = 16;
@@ -64,7 +64,8 @@ class RdmaRails : public Rails {
 
   explicit RdmaRails(std::vector<RailPlan> plans);
 
-  void createQueues(Registry& registry, const QueuePair::Shape& shape);
+  // Grants pass only through the first QP of the home rail.
+  void createQueues(Registry& registry, const QueuePair::Shape& first, const QueuePair::Shape& others);
   const std::shared_ptr<OpenHalf>& half(size_t rail) const { return plans_[rail].half; }
   size_t qpFor(uint64_t number) const { return qpsPerRail_ == 1 ? 0 : number % qpsPerRail_; }
 

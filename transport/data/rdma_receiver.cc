@@ -8,8 +8,9 @@ namespace spark {
 namespace {
 
 constexpr uint64_t kGrantId = kMaxQpsPerHalf;  // a receive's id is the index of its QP
-constexpr uint32_t kGrantsPerSignal = 16;
-constexpr uint32_t kSendDepth = 2 * kMaxRequests;
+constexpr uint32_t kGrantsPerSignal = 256;
+// A grant holds its place in the send queue until the completion of a later one has been polled.
+constexpr uint32_t kSendDepth = kGrantsPerSignal + 2 * kMaxRequests;
 // Enough for every open request and a batch not yet replaced, with some left over to show the end of a flush.
 constexpr uint32_t kReceiveDepth = 2 * kMaxRequests;
 static_assert(kReceiveDepth > kMaxRequests + QueuePair::kMostReceivesAtOnce);
@@ -17,8 +18,11 @@ static_assert(kReceiveDepth > kMaxRequests + QueuePair::kMostReceivesAtOnce);
 }  // namespace
 
 void RdmaReceiver::create(Registry& registry) {
-  createQueues(registry,
-               {.sends = kSendDepth, .receives = kReceiveDepth, .inlineBytes = sizeof(Grant), .remoteWrite = true});
+  const QueuePair::Shape others{.sends = 1, .receives = kReceiveDepth, .remoteWrite = true};
+  QueuePair::Shape granting = others;
+  granting.sends = kSendDepth;
+  granting.inlineBytes = sizeof(Grant);
+  createQueues(registry, granting, others);
 }
 
 Rails::Posting RdmaReceiver::post(Request& request) {

@@ -12,6 +12,7 @@ namespace {
 constexpr uint64_t kTrialId = std::numeric_limits<uint64_t>::max();
 // LL128 keeps a flag in each 128 bytes, and nothing orders one half's part of them with the other's.
 constexpr uint32_t kStripeAlignment = 128;
+constexpr uint32_t kInlineBytes = 128;
 constexpr uint32_t kBacklogStripes = 2;
 constexpr uint32_t kDeepBacklogStripes = 5;
 
@@ -28,7 +29,10 @@ RdmaSender::~RdmaSender() {
 }
 
 void RdmaSender::create(Registry& registry) {
-  createQueues(registry, {.sends = kMaxRequests, .remoteWrite = true});
+  const QueuePair::Shape others{.sends = kMaxRequests, .wantedInlineBytes = kInlineBytes};
+  QueuePair::Shape granted = others;
+  granted.remoteWrite = true;
+  createQueues(registry, granted, others);
   grants_ = std::make_unique<ControlMemory>(half(kHome), kMaxRequests * sizeof(GrantSlot));
   ring_ = static_cast<const GrantSlot*>(grants_->data());
 }

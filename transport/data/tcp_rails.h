@@ -25,7 +25,7 @@ class TcpRail : public Rails {
  public:
   void poll(const Request& /*awaited*/) override { pump(); }
   void inspect() override;
-  void fence() override { fenced_ = true; }
+  bool fence() override { return fenced_ = true; }
   bool drain() override;
 
  protected:

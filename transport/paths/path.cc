@@ -39,6 +39,7 @@ std::optional<std::string> Path::checkAnswers(Duration patience) {
     if (now - quietSince_ < kAskAfter) return std::nullopt;
 
     if (!askedAt_) askedAt_ = now;
+    context_.pass.stayAlert();
     if (now - *askedAt_ >= patience) return "no acknowledgement for " + inSeconds(patience);
     if (now - lastAsked_ >= kAskAgainAfter) {
       // A full packet, so that a wire whose MTU has shrunk is caught too.

@@ -26,6 +26,8 @@ class Path {
   void noteDemand() { demand_ = true; }
   void noteHeard() { heard_ = true; }
 
+  Duration unansweredFor() const { return askedAt_ ? context_.pass.now() - *askedAt_ : 0s; }
+
   // Each returns the evidence if the path has failed.
 
   // It is judged by the NIC's acknowledgements, never by how long a receive waits: even a stopped process gives them.

@@ -9,8 +9,8 @@ constexpr Duration kPatience = 1s;
 constexpr Duration kPatienceWithLastPath = 3s;
 // How long the first connection waits for probes that are still running when those that passed already suffice.
 constexpr Duration kWaitForBetterPath = 30ms;
-// A verdict that ends the job waits for a second try of the likeliest candidates.
-constexpr Duration kLeastSearchBeforeFailing = 3s;
+// A verdict that ends the job waits out a flap or a burst of lost ARP, and still comes within 10 s.
+constexpr Duration kLeastSearchBeforeFailing = 7s;
 constexpr size_t kMaxProbes = 4 * kMaxCandidates;
 
 }  // namespace
@@ -35,7 +35,7 @@ void PathSet::handle(const ProbeAnswer& answer) {
 }
 
 void PathSet::handle(const PathEnded& ended) {
-  if (const std::shared_ptr<Path> path = find(ended.path)) remove(path, ended.evidence);
+  if (const std::shared_ptr<Path> path = find(ended.path)) remove(path, ended);
   const auto probe = probes_.extract(ended.path);
   if (probe && search_) search_->noteFailed({probe.mapped().candidate(), ended.cause, true, ended.evidence});
 }
@@ -58,7 +58,7 @@ void PathSet::handle(const PathList& list) {
   paths_ = std::move(listed);
   failure_ = list.failure;
   settled_ = true;
-  hadRdma_ = hadRdma_ || !list.paths.empty();
+  hadRdma_ = list.hadRdma;
   version_++;
 }
 
@@ -107,7 +107,7 @@ void PathSet::admit(PathId id, Probe& probe) {
   search_->notePassed(candidate);
   // Replacing a path in use disturbs its connections, so rank alone counts only before there are any.
   const auto merit = [&](const Candidate& of) {
-    return std::tuple(!of.fragile, of.mtu, settled_ ? 0 : kMaxCandidates - search_->rank(of));
+    return std::pair(search_->merit(of), settled_ ? 0 : kMaxCandidates - search_->rank(of));
   };
   const auto rival = std::find_if(paths_.begin(), paths_.end(),
                                   [&](const auto& path) { return sameHalves(path->candidate(), candidate); });
@@ -135,8 +135,11 @@ void PathSet::settleWhenReady() {
     if (!probes_.empty() && !pass.reached(*coveredAt_ + kWaitForBetterPath)) return;
   } else if (!search_->exhausted()) {
     return;
+  } else if (paths_.empty() && context_.history.hostsReached.contains(remote_.hostId)) {
+    hadRdma_ = true;
   } else if (paths_.empty() && !tcpAllowed(local(), remote_, false)) {
-    if (search_->hasCandidates() && !pass.reached(began_ + kLeastSearchBeforeFailing)) return;
+    const bool mayChange = !local().halves.empty() && !remote_.halves.empty();
+    if (mayChange && !pass.reached(began_ + kLeastSearchBeforeFailing)) return;
     failure_ = explainNoPath(local(), remote_, search_->failures());
   }
 
@@ -163,7 +166,7 @@ void PathSet::publish() {
     hadRdma_ = true;
     failure_.clear();
   }
-  PathList list{.failure = failure_};
+  PathList list{.hadRdma = hadRdma_, .failure = failure_};
   for (const std::shared_ptr<Path>& path : paths_) list.paths.push_back(path->id());
   link_.send(list);
 }
@@ -174,6 +177,11 @@ void PathSet::checkAnswers() {
     if (auto evidence = path->checkAnswers(paths_.size() == 1 ? kPatienceWithLastPath : kPatience))
       fail(path, *evidence);
   }
+}
+
+bool PathSet::answering() const {
+  return std::any_of(paths_.begin(), paths_.end(),
+                     [](const auto& path) { return path->unansweredFor() < kPatience / 2; });
 }
 
 void PathSet::noteHostChanged() {
@@ -188,17 +196,18 @@ void PathSet::noteHalfLost(HalfKey half, const std::string& evidence) {
     if (path->candidate().local.half == half) fail(path, evidence);
 }
 
-void PathSet::fail(std::shared_ptr<Path> path, const std::string& evidence) {
+void PathSet::fail(std::shared_ptr<Path> path, const std::string& evidence, FailedProbe::Cause cause) {
   if (!path->alive()) return;
   const HalfSummary* half = local().find(path->candidate().local.half);
   const std::string told =
       format("%s of %s: %s", half != nullptr ? half->name.c_str() : "a half", local().name.c_str(), evidence.c_str());
-  link_.send(PathEnded{.path = path->id(), .evidence = told});
-  remove(path, told);
+  const PathEnded ended{path->id(), cause, told};
+  link_.send(ended);
+  remove(path, ended);
 }
 
-void PathSet::remove(const std::shared_ptr<Path>& path, const std::string& evidence) {
-  losses_.push_back({path->id(), evidence});
+void PathSet::remove(const std::shared_ptr<Path>& path, const PathEnded& ended) {
+  losses_.push_back({path->id(), ended.evidence});
   context_.troubledHalves.insert(path->candidate().local.half);
   path->end();
   std::erase(paths_, path);
@@ -206,7 +215,7 @@ void PathSet::remove(const std::shared_ptr<Path>& path, const std::string& evide
   context_.pass.repeatWithin(0s);
   if (!search_) return;
 
-  if (const Duration hold = search_->noteLost(path->candidate()); hold > 0s)
+  if (const Duration hold = search_->noteLost(path->candidate(), ended.cause); hold > 0s)
     losses_.back().evidence += format(" (it keeps failing, so it is held back for %s)", inSeconds(hold).c_str());
   search_->restart();
   publish();

@@ -32,10 +32,13 @@ class PathSet {
   void checkAnswers();
   void noteHostChanged();
   void noteHalfLost(HalfKey half, const std::string& evidence);
-  void fail(std::shared_ptr<Path> path, const std::string& evidence);
+  void fail(std::shared_ptr<Path> path, const std::string& evidence,
+            FailedProbe::Cause cause = FailedProbe::Cause::kOther);
 
   // First contact is over, so `route` and `failure` are the leader's verdict.
   bool settled() const { return settled_; }
+  // Some path has not kept us waiting for an acknowledgement.
+  bool answering() const;
   bool hadRdma() const { return hadRdma_; }
   // Why this pair cannot connect at all, or empty.
   const std::string& failure() const { return failure_; }
@@ -53,7 +56,7 @@ class PathSet {
   const HostSummary& local() const { return context_.local.summary(); }
   std::vector<Candidate> proven() const;
   uint16_t remoteLid(HalfKey half) const;
-  void remove(const std::shared_ptr<Path>& path, const std::string& evidence);
+  void remove(const std::shared_ptr<Path>& path, const PathEnded& ended);
 
   // The leader's part.
   void startProbe(const Candidate& candidate);

@@ -18,17 +18,18 @@ constexpr uint8_t kRetryCount = 7;
 }  // namespace
 
 Wiring wire(const Settings& settings, const Candidate& candidate, uint16_t remoteLid, int trafficClass) {
-  // As in NCCL, the communicator's class is a service level on InfiniBand.
-  const bool infiniBand = candidate.local.gid.type == GidType::kInfiniBand;
+  // As in NCCL, the communicator's class stands for both the traffic class and the service level.
   const int fallback = std::max(trafficClass, 0);
+  // Zero means for ever, and the QP's own timeout is all that catches a fault which spares the rest of its path.
+  const int ackTimeout = settings.ackTimeout != 0 ? settings.ackTimeout : Settings().ackTimeout;
   return {.local = candidate.local.gid,
           .remote = candidate.remote.gid,
           .remoteLid = remoteLid,
           .mtu = candidate.mtu,
-          .trafficClass = static_cast<uint8_t>(settings.trafficClass.value_or(infiniBand ? 0 : fallback)),
-          .serviceLevel = static_cast<uint8_t>(settings.serviceLevel.value_or(infiniBand ? fallback % 16 : 0)),
+          .trafficClass = static_cast<uint8_t>(settings.trafficClass.value_or(fallback)),
+          .serviceLevel = static_cast<uint8_t>(settings.serviceLevel.value_or(fallback % 16)),
           .pkeyIndex = static_cast<uint16_t>(settings.pkeyIndex),
-          .ackTimeout = static_cast<uint8_t>(settings.ackTimeout),
+          .ackTimeout = static_cast<uint8_t>(ackTimeout),
           .retryCount = static_cast<uint8_t>(settings.retryCount)};
 }
 

@@ -71,11 +71,18 @@ bool Search::couldHelp(const Trial& trial) const {
   const Candidate& candidate = trial.candidate;
   if (trial.passed || (candidate.unlisted && !listedAllFailed())) return false;
   for (const Candidate& path : proven_)
-    if (sameHalves(path, candidate)) return path.fragile == candidate.fragile ? path.mtu < candidate.mtu : path.fragile;
+    if (sameHalves(path, candidate)) return merit(candidate) > merit(path);
   // Once both links are covered, only another cable is worth finding.
   return !soundlyCovered_ || std::none_of(sound_.begin(), sound_.end(), [&](const Candidate& path) {
     return path.local.half == candidate.local.half || path.remote.half == candidate.remote.half;
   });
+}
+
+// The wave counts, because after a fault a last resort such as RoCE v1 may well be the first to pass.
+Search::Merit Search::merit(const Candidate& candidate) const {
+  const size_t index = rank(candidate);
+  return {!candidate.fragile, candidate.mtu,
+          kWaves - (index < trials_.size() ? trials_[index].candidate : candidate).wave};
 }
 
 bool Search::listedAllFailed() const {
@@ -96,7 +103,13 @@ Time Search::heldUntil(const Candidate& candidate) const {
 void Search::notePassed(const Candidate& candidate) {
   const bool fresh =
       std::none_of(proven_.begin(), proven_.end(), [&](const Candidate& path) { return sameHalves(path, candidate); });
-  if (fresh) history_[{candidate.local.half, candidate.remote.half}].provenAt = pass_.now();
+  if (fresh) {
+    const auto [history, first] = history_.try_emplace({candidate.local.half, candidate.remote.half});
+    history->second.provenAt = pass_.now();
+    // What failed while these halves were cut off deserves its tries again.
+    for (Trial& trial : trials_)
+      if (!first && sameHalves(trial.candidate, candidate)) trial.failures = 0;
+  }
   if (Trial* trial = find(candidate)) {
     trial->running = false;
     trial->passed = true;
@@ -128,11 +141,11 @@ std::optional<Duration> Search::retryGap(const Trial& trial) const {
   return std::min(kFirstRetryGap * (1 << std::min(2 * (trial.failures - 1), 12)), longest);
 }
 
-Duration Search::noteLost(const Candidate& candidate) {
+Duration Search::noteLost(const Candidate& candidate, FailedProbe::Cause cause) {
   History& history = history_[{candidate.local.half, candidate.remote.half}];
   history.shortLives = pass_.now() - history.provenAt < kShortLife ? history.shortLives + 1 : 0;
-  // A twin can answer ARP whatever the subnets, and the sign of it is a path that fails soon after its probe passed.
-  if (history.shortLives > 0 && candidate.local.gid.address.isV4() && suspects_.size() < kMaxCandidates)
+  // A twin can answer ARP whatever the subnets, and the sign of it is a new QP that passes nothing.
+  if (cause == FailedProbe::Cause::kNoAnswer && candidate.local.gid.address.isV4() && suspects_.size() < kMaxCandidates)
     suspects_.insert({candidate.local, candidate.remote});
   if (history.shortLives < kShortLivesToHold) return {};
   const Duration hold = kFirstHold * (1 << std::min(history.shortLives - kShortLivesToHold, kMostDoublings));

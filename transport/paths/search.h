@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <tuple>
 #include <vector>
 
 #include "topology/findings.h"
@@ -27,14 +28,16 @@ class Search {
   void notePassed(const Candidate& candidate);
   void noteFailed(const FailedProbe& failure);
   // Returns how long its halves will be held back for flapping.
-  Duration noteLost(const Candidate& candidate);
+  Duration noteLost(const Candidate& candidate, FailedProbe::Cause cause);
 
   // The proven paths cover as many PCIe links as the two hosts could.
   bool covered() const { return covered_; }
   // Every candidate that could help has been tried.
   bool exhausted() const;
-  bool hasCandidates() const { return !trials_.empty(); }
   size_t rank(const Candidate& candidate) const;
+  // Of candidates between the same halves, one with more is worth changing to.
+  using Merit = std::tuple<bool, uint16_t, int>;
+  Merit merit(const Candidate& candidate) const;
   std::vector<FailedProbe> failures() const;
 
  private:

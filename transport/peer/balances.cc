@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 namespace spark {
 namespace {
@@ -11,6 +12,7 @@ namespace {
 constexpr uint64_t kMicrosecondsOnOneHalf = 4;
 constexpr size_t kLeastThreshold = 16 * 1024;
 
+constexpr Duration kRelaxAfter = 2s;
 constexpr double kLopsided = 0.6;  // of its starting share, which means under half the speed of the other path
 constexpr Duration kLopsidedFor = 3s;
 
@@ -42,13 +44,18 @@ void Balances::check(const PathSet& paths) {
 }
 
 void Balances::check(Entry& entry, const PathSet& paths) {
-  const Balance& balance = *entry.balance;
+  Balance& balance = *entry.balance;
+  const Time now = context_.pass.now();
+  if (!balance.takeWeighed()) {
+    if (now - entry.weighedAt >= kRelaxAfter && balance.moved()) balance.relax();
+    return;
+  }
+  const Duration weighedFor = std::min(now - std::exchange(entry.weighedAt, now), 2 * Pass::kTick);
+
   const size_t slow = balance.share(0) < balance.startingShare(0) ? 0 : 1;
   const uint32_t share = balance.share(slow);
-  const Time now = context_.pass.now();
-  if (share > kLopsided * balance.startingShare(slow)) return entry.lopsidedSince.reset();
-  if (!entry.lopsidedSince) entry.lopsidedSince = now;
-  if (now - *entry.lopsidedSince < kLopsidedFor || (entry.reportedAt && now - *entry.reportedAt < kReminderGap)) return;
+  entry.lopsidedFor = share > kLopsided * balance.startingShare(slow) ? 0s : entry.lopsidedFor + weighedFor;
+  if (entry.lopsidedFor < kLopsidedFor || (entry.reportedAt && now - *entry.reportedAt < kReminderGap)) return;
 
   entry.reportedAt = now;
   const Finding finding{format("the path to %s over %s is slow: while backlogged it carries %u%% of what its twin does",

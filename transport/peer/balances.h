@@ -14,14 +14,15 @@ class Balances {
 
   // For rails on this route, whose home path is its first.
   Striping striping(const Route& route);
-  // Reports a path that the balance shows to be far slower than its PCIe links.
+  // Reports a path that the balance shows to be far slower than its twin, and lets go of balances that are stale.
   void check(const PathSet& paths);
 
  private:
   struct Entry {
     Route route;
     std::shared_ptr<Balance> balance;
-    std::optional<Time> lopsidedSince;
+    Time weighedAt{};
+    Duration lopsidedFor{};  // of the time in which the paths could be compared
     std::optional<Time> reportedAt;
   };
 

@@ -34,14 +34,14 @@ End::~End() {
   for (Registration* registration : registrations_) context_.local.registry()->release(registration);
 }
 
-void End::serve(bool sample) {
-  if (!failure_ && sample) takeSample();
+void End::serve(Attention attention) {
+  if (!failure_ && (attention.tick || attention.alarm)) takeSample(attention.alarm);
   if (!failure_) advance();
   if (failure_ && !closedAt_ && drained()) finishFailing();
 }
 
-void End::takeSample() {
-  const Connection::Sample sample = connection_.sample();
+void End::takeSample(bool evenIfIdle) {
+  const Connection::Sample sample = connection_.sample(evenIfIdle);
   if (sample.failure) return fail(*sample.failure);
 
   for (size_t rail = 0; rail < route_.paths.size() && !fencedAt_; rail++) {
@@ -61,10 +61,9 @@ void End::takeSample() {
 void End::watchForStranding(bool demand, bool progress) {
   const Time now = context_.pass.now();
   const Duration elapsed = now - std::exchange(lastSample_, now);
-  if (!fencedAt_ && !fault_ && route_.alive()) {
-    if (progress || now - soundSince_ >= kSoundAfter) stranded_ = {};
-    return;
-  }
+  if (demand || progress || !sound()) context_.pass.stayAlert();
+  if (progress || (sound() && now - soundSince_ >= kSoundAfter)) stranded_ = {};
+  if (sound()) return;
   soundSince_ = now;
   if (!demand) return;
   peer_.link().ping();
@@ -95,7 +94,8 @@ void End::finishFailing() {
 
 void End::close() {
   released_ = true;
-  if (const std::optional<Failure> refusal = failure_ ? std::nullopt : connection_.sample().failure) fail(*refusal);
+  if (const std::optional<Failure> refusal = failure_ ? std::nullopt : connection_.sample(false).failure)
+    fail(*refusal);
   fail(Failure(Failure::Kind::kUsage, ""));
   if (!closedAt_) finishFailing();
   for (Registration* registration : std::exchange(registrations_, {})) context_.local.registry()->release(registration);
@@ -123,7 +123,7 @@ void End::fence() {
   if (fencedAt_) return;
   fencedAt_ = context_.pass.now();
   connection_.suspend();
-  if (rails_) rails_->fence();
+  fenceHolds_ = rails_ && rails_->fence();
 }
 
 bool End::drained() {
@@ -135,6 +135,8 @@ bool End::drained() {
 void End::activate(Epoch epoch, Route route, std::shared_ptr<Rails> rails) {
   // A fault that took a path with it has been reported as that path's.
   if (fault_ && route.sameAs(route_)) peer_.report().note(fault_->evidence + ", so the connection was rebuilt");
+  // Destroying QPs takes a firmware command each, which with many connections would hold up everything else.
+  if (fenceHolds_ && !route_.tcp) context_.platform.workers.start(Workers::Lane::kProbe, [old = std::move(rails_)] {});
   epoch_ = epoch;
   route_ = std::move(route);
   rails_ = std::move(rails);

@@ -12,6 +12,12 @@ namespace spark {
 
 class Peer;
 
+// What a pass of the service thread does beyond attending to messages and deadlines.
+struct Attention {
+  bool tick = false;   // look at each connection that is in use, and judge the paths
+  bool alarm = false;  // some queue has failed, so look at idle connections too
+};
+
 class End {
  public:
   End(const End&) = delete;
@@ -24,10 +30,11 @@ class End {
   bool ready() const { return epoch_ != 0; }
   Epoch epoch() const { return epoch_; }
   const Route& route() const { return route_; }
+  // Its rails are in use, with no fault known.
+  bool sound() const { return !fencedAt_ && !fault_ && route_.alive(); }
   const std::optional<Failure>& failure() const { return failure_; }
 
-  // `sample` asks it to look at the requests and rails too, which takes the connection's lock.
-  void serve(bool sample);
+  void serve(Attention attention);
   // Fences the rails, fails what is still open after a last poll, and tells the peer.
   void fail(const Failure& failure);
   // The same for a peer that has closed its end or is gone, whose side therefore needs no more fencing.
@@ -67,7 +74,7 @@ class End {
   uint64_t messages_ = 0;           // as last sampled
 
  private:
-  void takeSample();
+  void takeSample(bool evenIfIdle);
   void watchForStranding(bool demand, bool progress);
   void finishFailing();
 
@@ -75,6 +82,7 @@ class End {
   Route route_;
   std::shared_ptr<Rails> rails_;
   std::optional<Time> fencedAt_;
+  bool fenceHolds_ = false;  // if not, only destroying the rails stops them
   std::array<uint64_t, kMaxRails> heard_{};
   Time lastSample_;
   Time soundSince_;

@@ -58,7 +58,7 @@ void Peer::noteNews(const LocalHost::News& news) {
   if (news.snapshotChanged) paths_->noteHostChanged();
 }
 
-void Peer::serve(Depth depth) {
+void Peer::serve(Attention attention) {
   try {
     if (!over_) serveLink();
   } catch (const Failure& failure) {
@@ -72,15 +72,15 @@ void Peer::serve(Depth depth) {
   if (active && !paths_->failure().empty())
     forEachEnd([&](End& end) { end.fail(Failure(Failure::Kind::kSystem, paths_->failure())); });
 
-  forEachEnd([&](End& end) { end.serve(depth != Depth::kMessages); });
+  forEachEnd([&](End& end) { end.serve(attention); });
   std::erase_if(senders_, [](const auto& entry) { return entry.second.finished(); });
   std::erase_if(receivers_, [](const auto& entry) { return entry.second.finished(); });
 
-  if (active && depth == Depth::kTick) {
+  if (active && attention.tick) {
     paths_->checkAnswers();
     balances_.check(*paths_);
   }
-  if (active) serveReport(depth);
+  if (active) serveReport(attention);
   link_.flush();
 }
 
@@ -99,7 +99,10 @@ void Peer::serveLink() {
     forEachEnd([&](End& end) { end.fail(failure); });
   }
   // A firewall can refuse calls too, but it neither closes the sockets that are open nor stops RDMA.
-  if (link_.listenerGone() && (link_.hungUp() || (!link_.up() && inUse_.empty())))
+  const bool refused = link_.listenerGone() && (link_.hungUp() || (!link_.up() && inUse_.empty()));
+  // Where only the peer can dial, no refusal will come. But its QPs have gone with it.
+  const bool closed = link_.closedForGood() && !(paths_ && paths_->answering());
+  if (refused || closed)
     endForGood(Failure(Failure::Kind::kRemote,
                        format("the process on %s has died or exited. Its log has the cause", name().c_str())));
 }
@@ -141,8 +144,9 @@ void Peer::handle(const Body& body) {
   }
 }
 
-void Peer::serveReport(Depth depth) {
+void Peer::serveReport(Attention attention) {
   if (link_.up()) linkUpAt_ = context_.pass.now();
+  if (!link_.up() && hasEnds()) context_.pass.stayAlert();
   for (const PathSet::Loss& loss : paths_->takeLosses()) {
     const bool wasInUse =
         std::any_of(inUse_.begin(), inUse_.end(), [&](const auto& path) { return path->id() == loss.path; });
@@ -151,20 +155,29 @@ void Peer::serveReport(Depth depth) {
   if (!paths_->settled() || !paths_->failure().empty()) return;
 
   const bool pathsChanged = std::exchange(inUseVersion_, paths_->version()) != paths_->version();
-  if (!pathsChanged && depth != Depth::kTick) return;
+  // Putting the state into words is most of what an idle pass would cost.
+  const bool steady = report_.settled() && link_.up() && !inUse_.empty();
+  if (!pathsChanged && (steady || !attention.tick)) return;
   if (pathsChanged) inUse_ = paths_->inUse();
-  if (mostInUse_ == 0 && !inUse_.empty() && !sameHost())
-    for (const Finding& finding : hostFindings(context_.local.snapshot(), context_.settings))
-      context_.sayOnce(finding.line(), finding.serious);
+  if (mostInUse_ == 0 && paths_->hadRdma()) noteFirstPaths();
   mostInUse_ = std::max(mostInUse_, inUse_.size());
 
   const bool linkLost = context_.pass.now() - linkUpAt_ >= kLinkLostAfter;
   if (linkLost && !linkLost_) report_.note("it answers on none of its addresses, so the control link is lost");
   linkLost_ = linkLost;
   // The first line for a pair that starts on TCP waits until it can name the interface.
-  if (!paths_->hadRdma() && !tcpContact_) return;
+  if (!paths_->hadRdma() && !report_.begun() && !tcpWorks()) return;
   // A peer that has just hung up has probably exited, which is no fault of the network's.
   if (!link_.hungUp() || linkLost) report_.serve(name(), state(), sameHost() || !hasEnds());
+}
+
+void Peer::noteFirstPaths() {
+  mostInUse_ = 1;
+  context_.history.hostsReached.insert(host_.hostId);
+  if (inUse_.empty()) return report_.note("no RDMA path was found, though there was one earlier");
+  if (sameHost()) return;
+  for (const Finding& finding : hostFindings(context_.local.snapshot(), context_.settings))
+    context_.sayOnce(finding.line(), finding.serious);
 }
 
 Report::State Peer::state() const {
@@ -174,15 +187,23 @@ Report::State Peer::state() const {
   if (!parts.empty()) {
     state.runsOn = join(parts, " and ");
   } else if (!linkLost_ && paths_->route(0).tcp) {
-    state.runsOn = tcpContact_
+    state.runsOn = tcpWorks()
                        ? format("TCP to %s (%s)", tcpContact_->address.text().c_str(), tcpContact_->interface.c_str())
-                       : "TCP";
+                       : "nothing yet; trying TCP";
   } else {
     state.runsOn =
         format("nothing%s; waiting up to %s for a path", linkLost_ ? ", so the host may have frozen or lost power" : "",
                inSeconds(context_.settings.recoveryTimeout).c_str());
   }
   return state;
+}
+
+bool Peer::tcpWorks() const {
+  const auto onTcp = [](const auto& entry) { return entry.second.route().tcp && entry.second.sound(); };
+  const auto ending = [](const auto& entry) { return entry.second.failure().has_value(); };
+  const auto shown = [&](const auto& ends) { return std::any_of(ends.begin(), ends.end(), onTcp); };
+  const auto unneeded = [&](const auto& ends) { return std::all_of(ends.begin(), ends.end(), ending); };
+  return tcpContact_ && (shown(senders_) || shown(receivers_) || (unneeded(senders_) && unneeded(receivers_)));
 }
 
 std::vector<Address> Peer::tcpAddresses() const {

@@ -21,11 +21,6 @@ class Peer {
 
   // Hands a new receiving end to its listener; false if that is closed or full.
   using Acceptor = std::function<bool(ListenerId, RecvEnd&)>;
-  enum class Depth {
-    kMessages,  // attend to what has arrived and to deadlines
-    kSample,    // also look at every connection
-    kTick,      // also judge the paths
-  };
 
   Peer(Context& context, ProcessId localId, ProcessId remoteId, Acceptor acceptor);
 
@@ -34,7 +29,7 @@ class Peer {
   // The end lives until it is closed. Throws Failure.
   SendEnd& open(ListenerId listener, const ConnectOptions& options);
   void noteNews(const LocalHost::News& news);
-  void serve(Depth depth);
+  void serve(Attention attention);
   void sayGoodbye();
 
   bool forgettable() const;
@@ -69,8 +64,10 @@ class Peer {
   void handle(const Body& body);
 
   void serveLink();
-  void serveReport(Depth depth);
+  void serveReport(Attention attention);
+  void noteFirstPaths();
   Report::State state() const;
+  bool tcpWorks() const;
   bool sameHost() const { return host_.hostId == context_.local.summary().hostId; }
   bool hasEnds() const { return !senders_.empty() || !receivers_.empty(); }
   void sayHello();

@@ -105,13 +105,13 @@ void RecvEnd::resumeWhenDrained() {
 void RecvEnd::handle(const SenderClosed& closed) { failAfterPeer(closedByPeer(closed.failure)); }
 
 void RecvEnd::decline(const std::string& evidence) {
-  peer_.link().send(Broken{id_, next_->epoch, evidence});
+  peer_.link().send(Broken{.connection = id_, .epoch = next_->epoch, .evidence = evidence});
   next_.reset();
 }
 
 void RecvEnd::noteFault(const RailFault& fault) {
   fault_ = fault;
-  peer_.link().send(Broken{id_, epoch(), fault.evidence});
+  peer_.link().send(Broken{id_, epoch(), static_cast<uint8_t>(fault.rail), fault.evidence});
 }
 
 void RecvEnd::sayClosed(const std::string& failure) {

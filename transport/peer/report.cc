@@ -35,6 +35,7 @@ void Report::serve(const std::string& peer, const State& state, bool quiet) {
     if (!state.degraded || pass.now() - reportedAt_ < kReminderGap) return;
   } else {
     if (!changedAt_) changedAt_ = pass.now();
+    pass.stayAlert();
     if (!pass.reached(*changedAt_ + kGatherFor)) return;
   }
   const bool serious = !quiet && (state.degraded || reported_->degraded || !evidence_.empty());

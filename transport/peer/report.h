@@ -20,6 +20,9 @@ class Report {
 
   explicit Report(Context& context) : context_(context), refilledAt_(context.pass.now()) {}
 
+  bool begun() const { return reported_.has_value(); }
+  // All is well, and there is nothing left to say.
+  bool settled() const { return reported_ && !reported_->degraded && !changedAt_ && evidence_.empty(); }
   // Something went wrong, which the next line will give as the evidence.
   void note(const std::string& evidence);
   // `quiet` keeps the lines off stderr.

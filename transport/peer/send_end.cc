@@ -12,6 +12,7 @@ constexpr Duration kTrialTime = 2s;
 constexpr Duration kDialPatience = 2s;
 constexpr Duration kRetryGap = 100ms;
 constexpr int kFaultsToBlamePath = 3;
+constexpr Duration kFaultsForgottenAfter = 45s;  // longer than a QP takes to run out of retries
 
 }  // namespace
 
@@ -110,16 +111,19 @@ void SendEnd::handle(const Answer& answer) {
 
 void SendEnd::awaitTrial() {
   const std::optional<size_t> silentRail = next_->rdma->pollTrial();
-  std::optional<RailFault> fault = next_->rdma->fault();
-  if (!silentRail && !fault) return switchOver();
-
-  if (!fault && context_.pass.reached(next_->trialBegan + kTrialTime))
-    fault = {*silentRail, "a new QP got no acknowledgement for " + inSeconds(kTrialTime)};
-  if (fault) {
+  if (const std::optional<RailFault>& fault = next_->rdma->fault()) {
     blame(next_->route, fault->rail, Failure(Failure::Kind::kSystem, fault->evidence));
     return abandon();
   }
-  next_->route.paths[*silentRail]->noteDemand();
+  if (!silentRail) return switchOver();
+
+  const std::shared_ptr<Path> path = next_->route.paths[*silentRail];
+  if (context_.pass.reached(next_->trialBegan + kTrialTime)) {
+    peer_.paths()->fail(path, "a new QP got no acknowledgement for " + inSeconds(kTrialTime),
+                        FailedProbe::Cause::kNoAnswer);
+    return abandon();
+  }
+  path->noteDemand();
   context_.pass.pollSince(next_->trialBegan);
 }
 
@@ -146,7 +150,7 @@ void SendEnd::handle(const Resume& resume) {
 
 void SendEnd::handle(const Broken& broken) {
   if (next_ && next_->epoch == broken.epoch && next_->stage != Stage::kSwitching) return abandon();
-  if (broken.epoch == epoch() && !fault_) noteFault({RdmaRails::kHome, "on " + peer_.name() + ", " + broken.evidence});
+  if (broken.epoch == epoch() && !fault_) noteFault({broken.rail, "on " + peer_.name() + ", " + broken.evidence});
 }
 
 void SendEnd::handle(const ReceiverClosed& closed) {
@@ -158,7 +162,9 @@ void SendEnd::handle(const ReceiverClosed& closed) {
 
 void SendEnd::noteFault(const RailFault& fault) {
   fault_ = fault;
-  fruitlessFaults_ = std::exchange(messagesAtFault_, messages_) == messages_ ? fruitlessFaults_ + 1 : 1;
+  const bool progress = std::exchange(messagesAtFault_, messages_) != messages_;
+  const bool recent = context_.pass.now() - std::exchange(faultAt_, context_.pass.now()) < kFaultsForgottenAfter;
+  fruitlessFaults_ = recent && !progress ? fruitlessFaults_ + 1 : 1;
   if (fruitlessFaults_ > 1) retryAt_ = context_.pass.now() + kRetryGap;
   if (fruitlessFaults_ >= kFaultsToBlamePath)
     blame(route(), fault.rail, Failure(Failure::Kind::kSystem, fault.evidence));

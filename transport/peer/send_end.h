@@ -53,6 +53,7 @@ class SendEnd final : public End {
   Time retryAt_{};
   int fruitlessFaults_ = 0;
   uint64_t messagesAtFault_ = 0;
+  Time faultAt_{};
 };
 
 }  // namespace spark

@@ -47,7 +47,9 @@ uint32_t OpenHalf::gidIndex(const Gid& gid) {
 }
 
 Failure OpenHalf::failure(const char* call, int error) {
-  if (error == EIO) markVanished();
+  // One firmware command can fail with EIO on a live device. On one that has vanished, they all do.
+  ibv_port_attr port{};
+  if (error == EIO && context_ && verbs_.queryPort(context(), portNumber_, &port) == EIO) markVanished();
   return {Failure::Kind::kSystem, format("%s on %s: %s", call, name_.c_str(), errorText(error).c_str()), error};
 }
 

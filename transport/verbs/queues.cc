@@ -9,7 +9,6 @@
 namespace spark {
 namespace {
 
-constexpr uint32_t kWantedInlineBytes = 128;
 constexpr uint8_t kRnrTimer = 12;  // 0.64 ms
 constexpr uint8_t kRnrForever = 7;
 constexpr uint8_t kHopLimit = 255;
@@ -33,7 +32,7 @@ QueuePair::QueuePair(CompletionQueue& cq, const Shape& shape, const Wiring& wiri
     inlineBytes_ = attributes.cap.max_inline_data;
     return qp;
   };
-  ibv_qp* qp = create(std::max(shape.inlineBytes, kWantedInlineBytes));
+  ibv_qp* qp = create(std::max(shape.inlineBytes, shape.wantedInlineBytes));
   if (qp == nullptr && errno == EINVAL) qp = create(shape.inlineBytes);
   qp_ = half_.own<&Verbs::destroyQp>("ibv_create_qp", qp);
 

@@ -60,6 +60,7 @@ class QueuePair {
     uint32_t sends = 0;
     uint32_t receives = 0;
     uint32_t inlineBytes = 0;  // the least that will do
+    uint32_t wantedInlineBytes = 0;
     bool remoteWrite = false;
   };
 

@@ -129,9 +129,16 @@ size_t qpsWith(Rank& rank, int trafficClass, int serviceLevel) {
 
 TEST(Qps, TakeTheCommunicatorsTrafficClassAtBothEnds) {
   Pair pair("SubnetPerHalf", {"NCCL_SPARK_QPS_PER_HALF=4"});
-  pair.start({.messages = 16, .options = {.trafficClass = 96}});
-  EXPECT_EQ(qpsWith(pair.rank(0), 96, 0), 8);
-  EXPECT_EQ(qpsWith(pair.rank(1), 96, 0), 8);
+  pair.start({.messages = 16, .options = {.trafficClass = 98}});
+  EXPECT_EQ(qpsWith(pair.rank(0), 98, 2), 8);
+  EXPECT_EQ(qpsWith(pair.rank(1), 98, 2), 8);
+  EXPECT_EQ(pair.finish(), "");
+}
+
+TEST(Qps, NeverWaitForEver) {
+  Pair pair("SubnetPerHalf", {"NCCL_IB_TIMEOUT=0"});
+  pair.start({.messages = 1});
+  for (const QpInfo& qp : pair.rank(0).process.nic.qps()) EXPECT_NE(qp.attributes.timeout, 0);
   EXPECT_EQ(pair.finish(), "");
 }
 

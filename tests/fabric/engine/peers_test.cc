@@ -26,6 +26,17 @@ TEST(Peers, ADeadProcessIsNamedWithinTwoSeconds) {
     }
 }
 
+TEST(Peers, ADeadProcessIsNamedEvenWhereOnlyItCouldDial) {
+  Pair pair;
+  for (Netdev& netdev : pair.a.netdevs) netdev.setFirewalled(true);
+  const Flow& flow = pair.start(kTrickle);
+  pair.world.runFor(1s);
+  pair.rank(0).process.kill();
+  pair.world.runFor(2s);
+  EXPECT_TRUE(mentions(flow.receiver.error, "spark-0 has died")) << flow.receiver.error;
+  EXPECT_EQ(pair.abort(), "");
+}
+
 TEST(Peers, OneThatExitsWhileAllIsIdlePrintsNothing) {
   Pair pair;
   const Flow& flow = pair.start({.messages = 4});
@@ -146,7 +157,7 @@ TEST(Peers, RanksThatDisagreeFailAtBothEndsInTheSameWords) {
   EXPECT_EQ(cluster.abort(), "");
 }
 
-TEST(Peers, AHandshakeThatNobodyFinishesIsReaped) {
+TEST(Peers, AHandshakeLastsUntilItsCommunicatorGoes) {
   Pair pair;
   HandleBytes handle;
   for (const Owner owner : {1, 2}) {
@@ -158,9 +169,10 @@ TEST(Peers, AHandshakeThatNobodyFinishesIsReaped) {
   pair.rank(0).release(1);
   pair.world.runFor(1s);
   EXPECT_EQ(pair.rank(0).process.nic.live().qps, qps - 2);
-  EXPECT_FALSE(pair.rank(0).unused());
-  pair.world.runFor(31min);
-  EXPECT_TRUE(pair.rank(0).unused() && pair.rank(1).unused());
+  pair.world.runFor(2h);
+  EXPECT_NE(pair.rank(0).connect(handle, {.owner = 2}), nullptr);
+  for (const Owner owner : {1, 2}) pair.rank(1).release(owner);
+  EXPECT_TRUE(pair.rank(1).unused());
   EXPECT_EQ(pair.abort(), "");
 }
 
@@ -191,6 +203,10 @@ TEST(ControlLink, LostOnEveryAddressEndsNothing) {
   pair.world.runFor(3min);
   EXPECT_LT(flow.takeLongestStall(), kTrickle.pause + 200ms);
   EXPECT_EQ(pair.rank(0).log.alertsWith("control link is lost"), 1) << pair.transcript();
+
+  // No rails can be replaced now, but small messages need only the home rail.
+  pair.half(flow.route().rails[1].remote).setUp(false);
+  pair.world.runFor(2min);
   EXPECT_EQ(pair.finish(), "");
 }
 

@@ -74,6 +74,11 @@ TEST_P(LinkFault, StallsBrieflyLosesNothingAndRejoins) {
 
     fault->set(node, false);
     EXPECT_TRUE(pair.awaitRails(flow, 2, 5s)) << pair.transcript();
+    pair.world.runFor(4s);
+    // Nothing announces that a wire passes large packets again, so a path that has stepped down stays as it is.
+    for (const RouteInfo::Rail& rail : flow.route().rails)
+      EXPECT_TRUE(rail.gid.address.isV4() || rail.mtu < 4096) << "it is back on the best address\n"
+                                                              << pair.transcript();
     EXPECT_EQ(pair.finish(), "");
   }
 }
@@ -113,6 +118,58 @@ TEST(Recovery, APulledCableMovesTrafficToTheOtherPort) {
   }
   EXPECT_LT(flow.takeLongestStall(), 1s);
   EXPECT_EQ(pair.finish(), "");
+}
+
+TEST(Recovery, AFlapDuringTheFirstContactIsWaitedOut) {
+  Pair pair;
+  pair.a.port(0).setPlugged(false);
+  pair.world.after(5s, [&] { pair.a.port(0).setPlugged(true); });
+  EXPECT_EQ(pair.start().route().rails.size(), 2);
+  EXPECT_EQ(pair.finish(), "");
+}
+
+TEST(Recovery, ACommunicatorMadeDuringAFaultRecoversLikeTheOneBefore) {
+  Pair pair;
+  pair.start();
+  ASSERT_EQ(pair.finish(), "");
+  pair.flows.clear();
+  pair.a.port(0).setPlugged(false);
+  const Flow& flow = pair.start();
+  EXPECT_TRUE(flow.route().tcp);
+  pair.world.runFor(1s);
+  EXPECT_EQ(pair.alertsWith("Now running on TCP"), 2) << pair.transcript();
+  pair.a.port(0).setPlugged(true);
+  EXPECT_TRUE(pair.awaitRails(flow, 2, 5s));
+  EXPECT_EQ(pair.finish(), "");
+}
+
+TEST(Recovery, TheLogDoesNotClaimTcpUntilItWorks) {
+  Pair pair;
+  pair.start();
+  for (Netdev* netdev : {&pair.a.management(), &pair.a.wifi()}) netdev->setUp(false);
+  pair.a.port(0).setPlugged(false);
+  pair.world.runFor(10s);
+  EXPECT_EQ(pair.alertsWith("running on TCP"), 0) << pair.transcript();
+  EXPECT_GE(pair.alertsWith("running on nothing"), 2);
+  EXPECT_EQ(pair.abort(), "");
+}
+
+TEST(Recovery, QpsThatKeepFailingAtTheReceiverAreBlamedOnTheirOwnHalf) {
+  Pair pair;
+  Flow& flow = pair.start(kTrickle);
+  flow.sender.idle = flow.receiver.idle = true;
+  const RouteInfo before = flow.route();
+  Half& failing = pair.half(before.rails[1].remote);
+  const uint32_t probeQp = failing.qps.begin()->first;
+  for (int time = 0; time < 3; time++) {
+    pair.world.runFor(1s);
+    for (const QpInfo& qp : pair.rank(1).process.nic.qps())
+      if (qp.half == &failing && qp.number != probeQp) failing.failQp(qp.number);
+  }
+  pair.world.runFor(1s);
+  EXPECT_EQ(pair.rank(0).log.alertsWith(failing.name() + " of spark-0"), 1) << pair.transcript();
+  EXPECT_EQ(pair.alertsWith(pair.half(before.rails[0].local).name() + " of "), 0) << pair.transcript();
+  EXPECT_EQ(pair.abort(), "");
 }
 
 TEST(Recovery, APortThatComesUpLaterIsUsed) {
@@ -264,6 +321,22 @@ TEST(Findings, NameAHalfAtAnEighthOfItsSpeedWithCleanCounters) {
   ASSERT_EQ(pair.alerts(), 1) << pair.transcript();
   EXPECT_EQ(pair.alertsWith("over roceP2p1s0f0"), 1) << pair.transcript();
   EXPECT_EQ(flow.route().epoch, 1);
+  EXPECT_EQ(pair.finish(), "");
+}
+
+TEST(Findings, ABriefSlownessIsForgotten) {
+  Pair pair;
+  Flow& burst = pair.start({.slowestPoll = 20us});
+  pair.b.half(0, 1).setFaults({.speed = 0.125});
+  pair.world.runFor(20ms);
+  pair.b.half(0, 1).setFaults({});
+  burst.finish();
+  pair.start({.bytes = 1 << 20, .window = 1, .pause = 200ms, .slowestPoll = 5ms});
+  pair.world.runFor(5s);
+  for (Half& half : pair.a.halves) half.traffic = {};
+  pair.world.runFor(2s);
+  EXPECT_EQ(pair.a.half(0, 0).traffic.bytesSent >> 18, pair.a.half(0, 1).traffic.bytesSent >> 18);
+  EXPECT_EQ(pair.alerts(), 0) << pair.transcript();
   EXPECT_EQ(pair.finish(), "");
 }
 

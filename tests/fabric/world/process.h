@@ -54,7 +54,7 @@ class Process final : private Host, private Workers {
   // A stopped process runs neither service nor workers; its NIC and its kernel still answer.
   void stop() { stopped_ = true; }
   void resume();
-  // Its sockets are reset and its QPs and regions stop working. Its objects can still be destroyed.
+  // Its sockets are closed and its QPs and regions stop working. Its objects can still be destroyed.
   void kill();
   // Neither stopped nor killed, on a host that is not frozen.
   bool running() const { return !stopped_ && !killed_ && !node.frozen(); }

@@ -18,7 +18,7 @@ class Sockets::Stream final : public Socket {
   }
 
   ~Stream() override {
-    tcp_.close(end_, false);
+    tcp_.close(end_);
     std::erase(owner_.streams_, end_);
   }
 
@@ -122,7 +122,7 @@ std::unique_ptr<Socket> Sockets::dial(const Address& address, uint16_t port) {
 
 void Sockets::kill() {
   for (const auto& listener : listeners_) tcp_.stopListening(*listener);
-  for (const Tcp::End& end : streams_) tcp_.close(end, true);
+  for (const Tcp::End& end : streams_) tcp_.close(end);
 }
 
 }  // namespace spark::fabric

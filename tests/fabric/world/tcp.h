@@ -57,7 +57,7 @@ class Tcp {
   std::shared_ptr<TcpListener> listen(Node& node, bool loopbackOnly, std::function<void()> wake);
   void stopListening(TcpListener& listener);
   End dial(Node& node, const Address& address, uint16_t port, std::function<void()> wake);
-  void close(const End& end, bool reset);
+  void close(const End& end, bool reset = false);
   // Sends what can be sent, and notices a peer that is out of reach.
   void advance(const End& end);
   void advanceAll();

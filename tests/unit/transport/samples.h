@@ -45,13 +45,13 @@ inline std::vector<Message> messages() {
           ProbeOffer{1, {.mtu = 4096}, 77, end},
           ProbeAnswer{1, end},
           PathEnded{1, FailedProbe::Cause::kNoRoute, "why"},
-          PathList{{1, 2}, ""},
+          PathList{{1, 2}, true, ""},
           Open{1, 7, 106},
           Offer{1, 1, {{1, {{0x101, 1}}}, {2, {{0x101, 2}}}}, {0x2000, 3}},
           Switch{1, 1},
           SenderClosed{1, "why"},
           Answer{1, 1, {{0x102, 3}}},
-          Broken{1, 1, "why"},
+          Broken{1, 1, 1, "why"},
           Resume{1, 1, {5, 0b110}},
           ReceiverClosed{1, "", {5, 0}}};
 }

@@ -14,7 +14,7 @@ Engine& Rank::engine() {
   if (!engine_) {
     const Reading reading = readSettings(environment_);
     if (!reading.errors.empty()) throw std::invalid_argument(reading.errors[0]);
-    engine_ = std::make_unique<Engine>(process.platform(), reading.settings, agreement_, said_);
+    engine_ = std::make_unique<Engine>(process.platform(), reading.settings, agreement_, history_);
     process.setService([this] { return engine_->serve(); });
   }
   return *engine_;
@@ -59,7 +59,8 @@ RouteInfo Rank::route(Connection* connection) const {
   const End& end = *engine_->find(connection);
   RouteInfo info{.tcp = end.route().tcp, .epoch = end.epoch()};
   for (const std::shared_ptr<Path>& path : end.route().paths)
-    info.rails.push_back({path->candidate().local.half, path->candidate().remote.half, path->candidate().mtu});
+    info.rails.push_back({path->candidate().local.half, path->candidate().remote.half, path->candidate().mtu,
+                          path->candidate().local.gid});
   return info;
 }
 

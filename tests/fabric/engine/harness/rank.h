@@ -2,12 +2,12 @@
 #pragma once
 
 #include <memory>
-#include <set>
 #include <string>
 #include <vector>
 
 #include "tests/fabric/world/world.h"
 #include "transport/api.h"
+#include "transport/history.h"
 
 namespace spark {
 class Engine;
@@ -21,6 +21,7 @@ struct RouteInfo {
     HalfKey local = 0;
     HalfKey remote = 0;
     uint32_t mtu = 0;
+    Gid gid;  // the local one
   };
 
   std::vector<Rail> rails;  // the home rail first
@@ -63,7 +64,7 @@ class Rank {
 
   std::vector<std::string> environment_;
   Agreement agreement_;
-  std::set<std::string> said_;
+  History history_;
   std::unique_ptr<Engine> engine_;
 };
 

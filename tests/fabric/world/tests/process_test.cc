@@ -80,7 +80,7 @@ TEST_F(Processes, AStoppedOneStillAcknowledgesAndAKilledOneDoesNot) {
   EXPECT_EQ(from.write(8), IBV_WC_SUCCESS);
   onB.kill();
   world.runFor(1ms);
-  EXPECT_EQ(readError(*caller), ECONNRESET);
+  EXPECT_EQ(readError(*caller), EPIPE);
   EXPECT_EQ(from.write(8), IBV_WC_RETRY_EXC_ERR);
   EXPECT_EQ(onB.nic.destroyQp(to.qp), 0);
 }
