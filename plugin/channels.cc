@@ -37,12 +37,18 @@ std::optional<Limit> readLimit(const Environment& environment, const char* varia
   return limit ? limit : readLimit(olderVariable, valueIn(environment, olderVariable));
 }
 
-std::string adviceAgainst(const Limit& minimum, int cap) {
+// NCCL ignores a count of CTAs below 1.
+std::optional<Limit> readCtaLimit(const Environment& environment, const char* variable) {
+  const std::string text = valueIn(environment, variable);
+  return parseNcclInteger(text).value_or(0) > 0 ? readLimit(variable, text) : std::nullopt;
+}
+
+std::string adviceAgainst(const Limit& minimum, int channelsUsed, int cap) {
   const auto pinnedMib = [](int channels) { return channels * kPinnedKibPerChannel / 1024; };
   return format(
       "%s=%d overrules the cap of %d channels: each communicator pins at least %d MiB instead of %d, and "
       "collectives make more sends; delete %s",
-      minimum.variable, minimum.channels, cap, pinnedMib(minimum.channels), pinnedMib(cap), minimum.variable);
+      minimum.variable, minimum.channels, cap, pinnedMib(channelsUsed), pinnedMib(cap), minimum.variable);
 }
 
 // Other threads may be reading any environment that was ever published, so none is freed.
@@ -61,14 +67,22 @@ ChannelPlan planChannels(const Environment& environment, int wantedCap) {
 
   const std::optional<Limit> maximum = readLimit(environment, kCapVariable, plan.capValue, "NCCL_MAX_NRINGS");
   if (!maximum && wantedCap != 0) plan.capValue = kOurMark + std::to_string(wantedCap);
-  const int cap = maximum ? maximum->channels : wantedCap;
-  if (cap == 0 || cap == nccl::kMaxChannels) return plan;
+  const std::optional<Limit> maximumCtas = readCtaLimit(environment, "NCCL_MAX_CTAS");
+  const int mostCtas = maximumCtas ? maximumCtas->channels : nccl::kMaxChannels;
+  const int channelCap = maximum ? maximum->channels : wantedCap;
+  const int cap = channelCap == 0 ? mostCtas : std::min(channelCap, mostCtas);
+  if (cap == nccl::kMaxChannels) return plan;
 
-  const std::optional<Limit> minimum =
-      readLimit(environment, "NCCL_MIN_NCHANNELS", valueIn(environment, "NCCL_MIN_NCHANNELS"), "NCCL_MIN_NRINGS");
-  const bool overruled = minimum && minimum->channels > cap;
-  plan.effectiveCap = static_cast<uint16_t>(overruled ? minimum->channels : cap);
-  if (overruled) plan.advice = adviceAgainst(*minimum, cap);
+  // NCCL applies the lower maximum, and then the higher minimum. Only the minimum of CTAs is bounded by its maximum.
+  plan.effectiveCap = static_cast<uint16_t>(cap);
+  const auto raiseTo = [&](const std::optional<Limit>& minimum, int bound) {
+    if (!minimum || std::min(minimum->channels, bound) <= plan.effectiveCap) return;
+    plan.effectiveCap = static_cast<uint16_t>(std::min(minimum->channels, bound));
+    plan.advice = adviceAgainst(*minimum, plan.effectiveCap, cap);
+  };
+  raiseTo(readLimit(environment, "NCCL_MIN_NCHANNELS", valueIn(environment, "NCCL_MIN_NCHANNELS"), "NCCL_MIN_NRINGS"),
+          nccl::kMaxChannels);
+  raiseTo(readCtaLimit(environment, "NCCL_MIN_CTAS"), mostCtas);
   return plan;
 }
 
