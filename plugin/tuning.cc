@@ -9,7 +9,7 @@ namespace spark {
 namespace {
 
 // Goes into the hash. Raise it with any change to this file that alters an answer.
-constexpr int kRulesRevision = 1;
+constexpr int kRulesRevision = 2;
 
 struct Choice {
   int algorithm;
@@ -94,8 +94,7 @@ int tune(const TunerTable& table, const TuningPolicy& policy, const TuningQuesti
   const AllReduceRule* rule = findRule(table, question);
   if (!rule) return 0;
   const auto followsRule = [rule](Choice choice) { return choice.protocol == rule->protocol; };
-  if (policy.userProtocols.empty() && cheapest(costs, followsRule))
-    keepOnly(costs, [&](Choice choice) { return followsRule(choice) || choice.protocol == nccl::kLl128; });
+  if (policy.userProtocols.empty()) keepOnly(costs, followsRule);
 
   // The count suits the rule's protocol alone. NCCL lowers it to what the communicator has, but only for Ring and Tree.
   const std::optional<Choice> winner = cheapest(costs, [](Choice) { return true; });

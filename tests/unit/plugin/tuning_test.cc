@@ -54,9 +54,10 @@ TEST(Tuning, AllReducesUpTo2MiBGetAProtocolAndFewChannels) {
 
 TEST(Tuning, RingIsPreferredOnlyUpToFourNodes) { EXPECT_EQ(choice({}, 5, 4), "tree/LL x1"); }
 
-TEST(Tuning, Ll128IsLeftOutOnlyWhenOrderingIsAuto) {
+TEST(Tuning, Ll128IsLeftToNcclAboveTheTableUnlessOrderingIsAuto) {
   for (const std::string mode : {"always", "never"}) {
-    EXPECT_EQ(choice({"NCCL_SPARK_RELAXED_ORDERING=" + mode}, 2, 368 * kKiB), "ring/LL128");
+    EXPECT_EQ(choice({"NCCL_SPARK_RELAXED_ORDERING=" + mode}, 2, 4), "ring/LL x1");
+    EXPECT_EQ(choice({"NCCL_SPARK_RELAXED_ORDERING=" + mode}, 2, 368 * kKiB), "ring/Simple x2");
     EXPECT_EQ(choice({"NCCL_SPARK_RELAXED_ORDERING=" + mode}, 8, 4096 * kKiB), "tree/LL128");
   }
 }
