@@ -82,6 +82,17 @@ void* baseOfObjectHolding(const void* address) {
   return dladdr(address, &object) ? object.dli_fbase : nullptr;
 }
 
+struct CloseLibrary {
+  void operator()(void* handle) const { dlclose(handle); }
+};
+using OpenLibrary = std::unique_ptr<void, CloseLibrary>;
+
+void* ourBase() { return baseOfObjectHolding(reinterpret_cast<const void*>(answerTo)); }
+
+bool leadsToUs(const OpenLibrary& library, const DefaultName& name) {
+  return baseOfObjectHolding(dlsym(library.get(), name.table)) == ourBase();
+}
+
 struct MemoryFile {
   MemoryFile() = default;
   MemoryFile(const MemoryFile&) = delete;
@@ -110,15 +121,19 @@ void loadForGood(const DefaultName& name, const EmptyLibrary& library) {
 }  // namespace
 
 void answerTo(const DefaultName& name) {
-  const void* ourBase = baseOfObjectHolding(reinterpret_cast<const void*>(answerTo));
-  const auto closeLibrary = [](void* handle) { dlclose(handle); };
-  const std::unique_ptr<void, decltype(closeLibrary)> holder(dlopen(name.library, RTLD_LAZY | RTLD_NOLOAD),
-                                                             closeLibrary);
+  const OpenLibrary holder(dlopen(name.library, RTLD_LAZY | RTLD_NOLOAD));
   if (!holder) {
-    loadForGood(name, makeEmptyLibrary(name.library, *static_cast<const Elf64_Ehdr*>(ourBase)));
-  } else if (baseOfObjectHolding(dlsym(holder.get(), name.table)) != ourBase) {
+    loadForGood(name, makeEmptyLibrary(name.library, *static_cast<const Elf64_Ehdr*>(ourBase())));
+  } else if (!leadsToUs(holder, name)) {
     fail(name, format("turn to the other %s in this process", name.library));
   }
+}
+
+std::string otherLibraryNamed(const DefaultName& name) {
+  const OpenLibrary library(dlopen(name.library, RTLD_NOW | RTLD_LOCAL));
+  if (!library || leadsToUs(library, name)) return "";
+  const link_map* object = nullptr;
+  return dlinfo(library.get(), RTLD_DI_LINKMAP, static_cast<void*>(&object)) == 0 ? object->l_name : name.library;
 }
 
 }  // namespace spark

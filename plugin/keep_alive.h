@@ -2,6 +2,8 @@
 // a default name and, finding nothing, silently does without.
 #pragma once
 
+#include <string>
+
 namespace spark {
 
 struct DefaultName {
@@ -18,5 +20,8 @@ inline constexpr DefaultName kDefaultTuner{"libnccl-tuner.so", "ncclTunerPlugin_
 // only once NCCL has chosen us for the role.
 // Throws Failure if it cannot, as when another library of that name is already loaded; that one is left alone.
 void answerTo(const DefaultName& name);
+
+// The path of the library that opens under the name, as NCCL would open it. Empty if none does, or if it leads to us.
+std::string otherLibraryNamed(const DefaultName& name);
 
 }  // namespace spark

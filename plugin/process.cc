@@ -21,12 +21,20 @@ std::string otherNetworkIn(const Environment& environment) {
   return lowerCase(name) == kPluginName ? "" : name;
 }
 
-Settings actingSettings(Settings settings, bool bypassed) {
-  if (bypassed) {
-    settings.channels = 0;
-    settings.tuner = false;
-  }
+// Unless a tuner is named, NCCL tries the default name before it looks in its network plugin.
+std::string otherTunerIn(const Environment& environment) {
+  return valueIn(environment, "NCCL_TUNER_PLUGIN").empty() ? otherLibraryNamed(kDefaultTuner) : "";
+}
+
+Settings withTunerIf(bool acts, Settings settings) {
+  settings.tuner = settings.tuner && acts;
   return settings;
+}
+
+std::string adviceAgainstTuner(const std::string& library, const TuningPolicy& lost) {
+  return format(
+      "NCCL takes %s in place of the plugin's tuner%s; remove it, or set NCCL_TUNER_PLUGIN=libnccl-net-spark.so",
+      library.c_str(), lost.leaveOutLl128 ? ", so LL128 may run on relaxed-order memory" : "");
 }
 
 }  // namespace
@@ -38,8 +46,9 @@ Process::Process()
     : environment_(currentEnvironment()),
       reading_(readSettings(environment_)),
       otherNetwork_(otherNetworkIn(environment_)),
-      channels_(planChannels(environment_, actingSettings(reading_.settings, bypassed()).channels)),
-      tuning_(tuningPolicy(environment_, actingSettings(reading_.settings, bypassed()))),
+      otherTuner_(!bypassed() && reading_.settings.tuner ? otherTunerIn(environment_) : ""),
+      channels_(planChannels(environment_, bypassed() ? 0 : reading_.settings.channels)),
+      tuning_(tuningPolicy(environment_, withTunerIf(!bypassed() && otherTuner_.empty(), reading_.settings))),
       log_(environment_),
       inherited_(parents) {
   if (inherited_) log_.setLogger(inherited_->log_.currentLogger());
@@ -111,6 +120,7 @@ void Process::giveAdvice() {
   }
   for (const std::string& line : reading_.ignored) log_.alert(line);
   if (channels_.advice) log_.alert(*channels_.advice);
+  if (!otherTuner_.empty()) log_.alert(adviceAgainstTuner(otherTuner_, tuningPolicy(environment_, reading_.settings)));
   if (const std::optional<NcclRelease> release = findNcclRelease(reinterpret_cast<const void*>(log_.currentLogger())))
     if (const std::optional<std::string> fault = knownFault(*release)) log_.alert(*fault);
 

@@ -57,6 +57,7 @@ class Process {
   const Environment environment_;
   const Reading reading_;
   const std::string otherNetwork_;  // the one that NCCL_NET names, unless it is ours
+  const std::string otherTuner_;    // a library that NCCL takes in place of our tuner, unasked
   const ChannelPlan channels_;
   const TuningPolicy tuning_;
   NcclLog log_;

@@ -39,6 +39,7 @@ endfunction()
 uses_library(SPARK_OTHER_TABLE_LIBRARY nccl-net-spark-other-table)
 stand_in(EMPTY_VERBS libibverbs.so.1)
 stand_in(OTHER_PLUGIN libnccl-net.so)
+stand_in(OTHER_TUNER libnccl-tuner.so)
 stand_in(SHARED_NCCL libnccl.so.2 AS_SHARED_NCCL)
 stand_in(STATIC_NCCL libframework.so AS_STATIC_NCCL)
 

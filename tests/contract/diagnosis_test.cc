@@ -37,7 +37,7 @@ INSTANTIATE_TEST_SUITE_P(Diagnosis, WithoutRdma,
                                          BrokenHost{"NoPath", "no-path", {"Tried", "Likeliest cause"}}),
                          [](const auto& host) { return host.param.name; });
 
-// With no device, the cause that is named depends on what this machine's own /sys shows.
+// With no device, the cause that is named depends on what the host's /sys shows.
 TEST_P(WithoutRdma, TwoHostsAreToldCauseAndRemedy) {
   run({.layout = GetParam().layout}, [](Rank& rank) {
     GetParam().prepare(rank);

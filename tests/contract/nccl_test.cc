@@ -1,6 +1,8 @@
 // What the library does to NCCL itself: the channel cap, the tuner's tables, and its answers to NCCL's faults.
 
 #include <dlfcn.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "tests/contract/suite.h"
 
@@ -124,6 +126,30 @@ TEST(Nccl, DefaultTunerNameLeadsHereOnlyOnceAnOldReleaseHasChosenOurs) {
     EXPECT_EQ(defaultTuner(), nullptr);
     askTuner<nccl::TunerV4>(rank, 2, "ncclTunerPlugin_v4");
     EXPECT_EQ(defaultTuner(), findTable(rank.pluginLibrary, "ncclTunerPlugin_v4"));
+  });
+}
+
+TEST(Nccl, AnotherDefaultTunerReplacesOursUnlessOursIsNamed) {
+  run({.ranks = 1}, [](Rank& rank) {
+    ASSERT_NE(dlopen(SPARK_OTHER_TUNER_LIBRARY, RTLD_NOW), nullptr);
+    expectAdvice(rank, {SPARK_OTHER_TUNER_LIBRARY, "LL128", "NCCL_TUNER_PLUGIN=libnccl-net-spark.so"});
+    EXPECT_EQ(askTuner(rank, 2), 0);
+  });
+  run({.ranks = 1, .settings = {"NCCL_TUNER_PLUGIN=libnccl-net-spark.so"}}, [](Rank& rank) {
+    ASSERT_NE(dlopen(SPARK_OTHER_TUNER_LIBRARY, RTLD_NOW), nullptr);
+    EXPECT_EQ(askTuner(rank, 2), kTunedChannels);
+  });
+}
+
+TEST(Nccl, AForkedChildDoesNotTakeOurAliasForAnotherTuner) {
+  run({.ranks = 1, .version = 10}, [](Rank& rank) {
+    rank.net();
+    askTuner<nccl::TunerV4>(rank, 2, "ncclTunerPlugin_v4");
+    const pid_t child = fork();
+    if (child == 0) _exit(askTuner(rank, 2));
+    int status = 0;
+    ASSERT_EQ(waitpid(child, &status, 0), child);
+    EXPECT_EQ(WEXITSTATUS(status), kTunedChannels);
   });
 }
 

@@ -49,9 +49,10 @@ target_compile_definitions(nccl_job PRIVATE
 
 file(GLOB cases CONFIGURE_DEPENDS cases/*_test.cc)
 spark_test_program(nccl_tests SOURCES ${cases} LIBRARIES nccl_job)
-add_dependencies(nccl_tests nccl-net-spark-other-table)
+add_dependencies(nccl_tests nccl-net-spark-other-table stand_in_other_tuner)
 set_property(SOURCE cases/tuning_test.cc PROPERTY COMPILE_DEFINITIONS
-  OTHER_TABLE_PLUGIN="$<TARGET_FILE:nccl-net-spark-other-table>")
+  OTHER_TABLE_PLUGIN="$<TARGET_FILE:nccl-net-spark-other-table>"
+  OTHER_TUNER="$<TARGET_FILE:stand_in_other_tuner>")
 
 if(TARGET all_reduce)
   add_library(nccl_standin_preload SHARED programs/preload.cc)

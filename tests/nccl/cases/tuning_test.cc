@@ -44,6 +44,13 @@ TEST_F(Tuning, TheUsersAlgorithmAndProtocolWin) {
   EXPECT_EQ(kernelsWith({{"NCCL_PROTO", "LL128"}}), (Words{"ring/LL128", "ring/LL128"}));
 }
 
+TEST_F(Tuning, NamingOurTunerBringsItBackFromBehindAnother) {
+  const Variables settings =
+      onTwoChannels({{"LD_PRELOAD", OTHER_TUNER}, {"NCCL_TUNER_PLUGIN", "libnccl-net-spark.so"}});
+  for (const RankOutcome& rank : runHealthy({2, "create all-reduce=64K destroy", settings}))
+    EXPECT_EQ(rank.values("all-reduce", "kernel"), Words{"ring/Simple"});
+}
+
 // On 2.29 NCCL reads the link well enough to want LL128 for some of these sizes.
 class Ll128 : public NcclTest {
  protected:
@@ -96,6 +103,8 @@ class Disagreement : public NcclTest {
 TEST_F(Disagreement, OnChannelsFailsAtOnce) { expectRefusal({{"NCCL_SPARK_CHANNELS", "4"}}, "channel cap"); }
 
 TEST_F(Disagreement, OnTheTunersSettingsFailsAtOnce) { expectRefusal({{"NCCL_SPARK_TUNER", "0"}}, "tuner"); }
+
+TEST_F(Disagreement, OverAnotherTunerOnOneHostFailsAtOnce) { expectRefusal({{"LD_PRELOAD", OTHER_TUNER}}, "tuner"); }
 
 TEST_F(Disagreement, BetweenBuildsFailsAtOnce) { expectRefusal({{"NCCL_NET_PLUGIN", OTHER_TABLE_PLUGIN}}, "tuner"); }
 
