@@ -6,7 +6,7 @@ namespace spark {
 namespace {
 
 // Best first. A control link on a half would fail together with the paths that it has to mend.
-enum class Tier : uint8_t { kNamed, kWired, kNamedHalf, kHalf, kWireless, kLoopback };
+enum class Tier : uint8_t { kNamed, kWired, kNamedHalf, kHalf, kWireless, kHostBridge, kLoopback, kLastResort };
 
 struct Offer {
   Contact contact;
@@ -26,12 +26,21 @@ const HalfInfo* halfUnder(const Interface& interface, const HostSnapshot& host) 
   return nullptr;
 }
 
+// The names that owners give to a bridge on their own network. Container engines use br-ID, cni0, podman0 and the like.
+bool isHostBridge(const Interface& interface) {
+  const std::string stem = interface.name.substr(0, interface.name.find_first_of("0123456789"));
+  return interface.kind == Interface::Kind::kBridge && (stem == "br" || stem == "bridge" || stem == "vmbr");
+}
+
 std::optional<Tier> tierOf(const Interface& interface, bool isHalf, const NameFilter& filter) {
   if (!interface.up || interface.kind == Interface::Kind::kLoopback || filter.excludes(interface.name)) return {};
   if (filter.names(interface.name)) return isHalf ? Tier::kNamedHalf : Tier::kNamed;
   if (interface.kind == Interface::Kind::kWireless) return Tier::kWireless;
   if (interface.kind == Interface::Kind::kWired) return isHalf ? Tier::kHalf : Tier::kWired;
-  return {};
+  if (isHostBridge(interface)) return Tier::kHostBridge;
+  // These have the same address on every host.
+  if (interface.name.starts_with("docker") || interface.name.starts_with("virbr")) return {};
+  return Tier::kLastResort;
 }
 
 uint32_t speedOf(const Interface& interface, const HalfInfo* half) {
@@ -71,6 +80,9 @@ std::vector<Contact> findContacts(const HostSnapshot& host, const Settings& sett
     if (!namesAnother || settings.socketInterfaces == "lo") return {loopback()};
     offers.push_back({loopback(), Tier::kLoopback});
   }
+
+  const auto isLastResort = [](const Offer& offer) { return offer.tier == Tier::kLastResort; };
+  if (!std::all_of(offers.begin(), offers.end(), isLastResort)) std::erase_if(offers, isLastResort);
 
   std::stable_sort(offers.begin(), offers.end(), [](const Offer& a, const Offer& b) {
     return std::pair(a.turn, a.tier) < std::pair(b.turn, b.tier);

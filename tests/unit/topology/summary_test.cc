@@ -44,8 +44,29 @@ TEST(Summary, ContactsAreRankedAndInterleaved) {
   EXPECT_EQ(contactsWith("enP2"), (Names{"10.0.0.1", b, a, "10.0.1.1", "fd00::1"}));
   EXPECT_EQ(contactsWith("wlan,tailscale0"), (Names{"10.0.1.1", "100.64.0.1", "10.0.0.1", a, b, "fd00::1"}));
   EXPECT_EQ(contactsWith("^eth,wlan"), (Names{a, b}));
-  for (const char* only : {"lo", "=lo", "lo,absent0", "^e,w"})
+  for (const char* only : {"lo", "=lo", "lo,absent0", "^e,w,t"})
     EXPECT_EQ(contactsWith(only), Names{"127.0.0.1"}) << only;
+}
+
+TEST(Summary, BridgesAndTunnelsAreOfferedLastOrForWantOfAnythingElse) {
+  const auto offeredBy = [](Node node, const std::string& name, Kind kind) {
+    node.addInterface("docker0", Kind::kBridge, {"172.17.0.1/16"});
+    node.addInterface("virbr0", Kind::kBridge, {"192.168.122.1/24"});
+    node.addInterface(name, kind, {"10.0.0.1/24"});
+    const HostSummary summary = node;
+    Names interfaces;
+    for (const Contact& contact : summary.contacts) interfaces.push_back(contact.interface);
+    return interfaces;
+  };
+  EXPECT_EQ(offeredBy(Node::spark(1), "br0", Kind::kBridge), Names{"br0"});
+  EXPECT_EQ(offeredBy(Node::spark(1), "lan", Kind::kBridge), Names{"lan"});
+  EXPECT_EQ(offeredBy(Node::spark(1), "wg0", Kind::kTunnel), Names{"wg0"});
+  EXPECT_EQ(offeredBy(Node::spark(1), "docker1", Kind::kBridge), Names{"lo"});
+
+  const Node addressed = Node::spark(1).give(kA0, "192.168.100.1/24");
+  EXPECT_EQ(offeredBy(addressed, "br0", Kind::kBridge), (Names{"enp1s0f0", "br0"}));
+  EXPECT_EQ(offeredBy(addressed, "br-5f3a9c01d2e4", Kind::kBridge), Names{"enp1s0f0"});
+  EXPECT_EQ(offeredBy(addressed, "wg0", Kind::kTunnel), Names{"enp1s0f0"});
 }
 
 TEST(Summary, AHalfIsAsFastAsItsWire) {
