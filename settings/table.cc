@@ -151,7 +151,8 @@ std::vector<Setting> settingsTable() {
       {"NCCL_IB_HCA", ncclText(&Settings::ibHca),
        "The RDMA devices to use. A list that leaves no way to a peer is overruled."},
       {"NCCL_IB_GID_INDEX", ncclOptionalNumber(&Settings::gidIndex, 65535),
-       "The GID to try first. It is overruled if it does not reach the peer."},
+       "The GID to try first. It is overruled if it does not reach the peer, or is untagged IPv4 in a subnet that two "
+       "halves share."},
       {"NCCL_IB_TC", ncclOptionalNumber(&Settings::trafficClass, 255),
        "Traffic class. It replaces the communicator's."},
       {"NCCL_IB_SL", ncclOptionalNumber(&Settings::serviceLevel, 15), "Service level."},

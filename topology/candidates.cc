@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "spark/text.h"
+#include "topology/halves.h"
 #include "topology/subnets.h"
 #include "topology/wording.h"
 
@@ -20,12 +21,14 @@ struct Option {
   bool crossed = false;  // joins different PCIe links, as A to B
   bool vlansDiffer = false;
   int pinnedEnds = 0;
-  int likeness = 0;  // higher for addresses that more probably belong together
-  int depth = 0;     // how many options of this way between these halves are better
-  int lateness = 0;  // its wave, before the waves are fitted to kWaves
+  bool followsPins = false;  // is sound, and uses NCCL_IB_GID_INDEX at every end that sets it
+  bool leads = false;        // follows the pins, and is tried before all else on its halves
+  int likeness = 0;          // higher for addresses that more probably belong together
+  int depth = 0;             // how many options of this way between these halves are better
+  int lateness = 0;          // its wave, before the waves are fitted to kWaves
 };
 
-// A half that is up, and which of its GIDs are exposed to ARP flux.
+// A half that is up, and which of its GIDs are better avoided because of ARP flux.
 struct End {
   const HalfSummary* half = nullptr;
   std::vector<bool> exposed;
@@ -36,7 +39,9 @@ std::vector<End> endsOf(const HostSummary& host) {
   for (const HalfSummary& half : host.halves) {
     if (!half.up) continue;
     End& end = ends.emplace_back(End{&half});
-    for (const GidSummary& entry : half.gids) end.exposed.push_back(exposedToArpFlux(host, half, entry));
+    // What would replace an address on a VLAN is untagged, and so outside the lossless class that the VLAN may carry.
+    for (const GidSummary& entry : half.gids)
+      end.exposed.push_back(entry.vlan == 0 && exposedToArpFlux(host, half, entry));
   }
   return ends;
 }
@@ -77,7 +82,8 @@ bool breakTie(const Candidate& a, const Candidate& b) {
 
 bool moreLikely(const Option& a, const Option& b) {
   const auto rank = [](const Option& option) {
-    return std::tuple(option.way, option.candidate.fragile, option.vlansDiffer, -option.pinnedEnds, -option.likeness);
+    return std::tuple(option.way, option.candidate.fragile, !option.followsPins, option.vlansDiffer, -option.pinnedEnds,
+                      -option.likeness);
   };
   return rank(a) != rank(b) ? rank(a) < rank(b) : breakTie(a.candidate, b.candidate);
 }
@@ -91,10 +97,23 @@ int optionsWorthTrying(Way way) {
   }
 }
 
-std::vector<Option> allOptions(const End& local, const End& remote) {
+std::vector<Gid> routableGids(const HalfSummary& half) {
+  std::vector<Gid> gids;
+  for (const GidSummary& entry : half.gids)
+    if (entry.gid.type != GidType::kRoceV1 && !isEmptyEntry(entry)) gids.push_back(entry.gid);
+  return gids;
+}
+
+// Cloned virtual machines share GUIDs but not addresses. Containers that pass for different hosts may share both.
+bool isSameHalf(const HalfSummary& from, const HalfSummary& to, bool oneHost) {
+  return from.key == to.key && (oneHost || routableGids(from) == routableGids(to));
+}
+
+std::vector<Option> allOptions(const End& local, const End& remote, bool oneHost) {
   const HalfSummary& from = *local.half;
   const HalfSummary& to = *remote.half;
-  const bool sameHalf = from.key == to.key;
+  const bool sameHalf = isSameHalf(from, to, oneHost);
+  const int pins = (pinnedGid(from) ? 1 : 0) + (pinnedGid(to) ? 1 : 0);
   std::vector<Option> options;
   for (size_t i = 0; i < from.gids.size(); ++i) {
     for (size_t j = 0; j < to.gids.size(); ++j) {
@@ -102,14 +121,17 @@ std::vector<Option> allOptions(const End& local, const End& remote) {
       const GidSummary& theirs = to.gids[j];
       const std::optional<Way> way = wayBetween(ours, theirs, sameHalf);
       if (!way || (way == Way::kLid) != from.infiniBand) continue;
+      const bool fragile = !sameHalf && (local.exposed[i] || remote.exposed[j]);
+      const int pinnedEnds = (ours.pinned ? 1 : 0) + (theirs.pinned ? 1 : 0);
       options.push_back({.candidate = {.local = {from.key, ours.gid},
                                        .remote = {to.key, theirs.gid},
                                        .mtu = std::min(from.mtu, to.mtu),
-                                       .fragile = !sameHalf && (local.exposed[i] || remote.exposed[j]),
+                                       .fragile = fragile,
                                        .unlisted = !from.listed || !to.listed},
                          .way = *way,
                          .vlansDiffer = ours.vlan != theirs.vlan,
-                         .pinnedEnds = (ours.pinned ? 1 : 0) + (theirs.pinned ? 1 : 0),
+                         .pinnedEnds = pinnedEnds,
+                         .followsPins = pins != 0 && pinnedEnds == pins && ours.assigned && theirs.assigned && !fragile,
                          .likeness = likenessOf(*way, ours.gid.address, theirs.gid.address)});
     }
   }
@@ -117,9 +139,9 @@ std::vector<Option> allOptions(const End& local, const End& remote) {
 }
 
 // The best few of each way.
-std::vector<Option> optionsBetween(const End& local, const End& remote) {
+std::vector<Option> optionsBetween(const End& local, const End& remote, bool oneHost) {
   if (local.half->infiniBand != remote.half->infiniBand) return {};
-  std::vector<Option> options = allOptions(local, remote);
+  std::vector<Option> options = allOptions(local, remote, oneHost);
   std::sort(options.begin(), options.end(), moreLikely);
   for (size_t at = 1; at < options.size(); ++at)
     if (options[at].way == options[at - 1].way) options[at].depth = options[at - 1].depth + 1;
@@ -156,6 +178,27 @@ bool subnetsLead(const std::vector<Option>& options) {
   return shared;
 }
 
+bool shareAHalf(const Option& a, const Option& b) {
+  return a.candidate.local.half == b.candidate.local.half || a.candidate.remote.half == b.candidate.remote.half;
+}
+
+// Pinned addresses are guessed to be routed to each other only if neither shares a subnet with a pinned one.
+void markLeaders(std::vector<Option>& options) {
+  for (Option& option : options) {
+    const auto isNearer = [&](const Option& other) {
+      return other.way == Way::kSharedSubnet && other.pinnedEnds >= option.pinnedEnds && shareAHalf(option, other);
+    };
+    option.leads = option.followsPins && option.depth == 0 &&
+                   (option.way != Way::kAcrossSubnets || std::none_of(options.begin(), options.end(), isNearer));
+  }
+}
+
+// The first path to be proven is kept, so a leader needs a head start.
+bool yieldsToLeader(const Option& option, const std::vector<Option>& options) {
+  return std::any_of(options.begin(), options.end(),
+                     [&](const Option& other) { return other.leads && shareAHalf(option, other); });
+}
+
 int usualWave(const Option& option, bool subnetsFirst) {
   switch (option.way) {
     case Way::kSharedSubnet: return option.candidate.fragile ? 2 : 0;
@@ -168,11 +211,15 @@ int usualWave(const Option& option, bool subnetsFirst) {
 // Leaves no empty waves at the start.
 void assignWaves(std::vector<Option>& options, bool oneHost, int firstWave) {
   const bool subnetsFirst = subnetsLead(options);
+  markLeaders(options);
   int earliest = INT32_MAX;
   for (Option& option : options) {
     const bool detour = oneHost && option.candidate.local.half != option.candidate.remote.half;
-    option.lateness = usualWave(option, subnetsFirst) + std::min(option.depth, 2) + (option.vlansDiffer ? 1 : 0) +
-                      (detour || isSpare(option, options) ? 1 : 0);
+    option.lateness = detour || isSpare(option, options) ? 1 : 0;
+    if (!option.leads) {
+      option.lateness += usualWave(option, subnetsFirst) + std::min(option.depth, 2) + (option.vlansDiffer ? 1 : 0);
+      if (option.lateness == 0 && yieldsToLeader(option, options)) option.lateness = 1;
+    }
     earliest = std::min(earliest, option.lateness);
   }
   for (Option& option : options)
@@ -181,7 +228,7 @@ void assignWaves(std::vector<Option>& options, bool oneHost, int firstWave) {
 
 bool probedSooner(const Option& a, const Option& b) {
   const auto rank = [](const Option& option) {
-    return std::tuple(option.candidate.unlisted, option.lateness, option.candidate.fragile, option.way,
+    return std::tuple(option.candidate.unlisted, option.lateness, !option.leads, option.candidate.fragile, option.way,
                       -option.pinnedEnds, option.crossed);
   };
   return rank(a) != rank(b) ? rank(a) < rank(b) : breakTie(a.candidate, b.candidate);
@@ -211,19 +258,19 @@ std::string describeEnd(const HostSummary& host, const PathEnd& end) {
 std::vector<Candidate> findCandidates(const HostSummary& local, const HostSummary& remote) {
   const std::vector<End> localEnds = endsOf(local);
   const std::vector<End> remoteEnds = endsOf(remote);
+  const bool oneHost = local.hostId == remote.hostId;
   const bool canCross = !hasOneLink(localEnds) && !hasOneLink(remoteEnds);
   std::vector<Option> options;
   std::vector<Option> unlisted;
   for (const End& from : localEnds) {
     for (const End& to : remoteEnds) {
-      for (Option& option : optionsBetween(from, to)) {
+      for (Option& option : optionsBetween(from, to, oneHost)) {
         option.crossed = canCross && from.half->link != to.half->link;
         (option.candidate.unlisted ? unlisted : options).push_back(option);
       }
     }
   }
 
-  const bool oneHost = local.hostId == remote.hostId;
   assignWaves(options, oneHost, 0);
   assignWaves(unlisted, oneHost, options.empty() ? 0 : kWaves - 1);
   options.insert(options.end(), unlisted.begin(), unlisted.end());

@@ -118,6 +118,11 @@ void addHardware(const std::string& deviceFolder, HalfInfo& half) {
   if (half.interface.empty()) half.interface = netdev.empty() ? readText(deviceFolder + "/parent") : netdev;
 }
 
+// An SR-IOV function's GUID is 0 until someone sets it, and a half's key is made from its GUID.
+uint64_t standInGuid(const HostSnapshot& host, const HalfInfo& half) {
+  return std::hash<std::string>{}(host.bootId + " " + (half.pciAddress.empty() ? half.name : half.pciAddress));
+}
+
 // Returns why the device cannot be used, or nothing.
 std::string addHalves(Verbs& verbs, ibv_device& device, HostSnapshot& host) {
   if (device.transport_type != IBV_TRANSPORT_IB) return "is neither RoCE nor InfiniBand";
@@ -153,6 +158,7 @@ std::string addHalves(Verbs& verbs, ibv_device& device, HostSnapshot& host) {
                   .lid = port.lid};
     addGids(gids, folder, host.interfaces, half);
     addHardware(device.ibdev_path, half);
+    if (half.nodeGuid == 0) half.nodeGuid = standInGuid(host, half);
     host.halves.push_back(std::move(half));
   }
   return problem;

@@ -15,6 +15,12 @@ struct HostEnd {
   Gid gid;
 
   std::string name() const { return halfOnHost(host, half.key); }
+
+  bool sharesItsSubnet() const {
+    return std::any_of(half.gids.begin(), half.gids.end(), [&](const GidSummary& entry) {
+      return entry.gid == gid && exposedToArpFlux(host, half, entry);
+    });
+  }
 };
 
 struct UsedPath {
@@ -156,7 +162,10 @@ class PathChecks {
   }
 
   std::optional<Finding> fragilePath(const UsedPath& path) const {
-    if (!path.candidate.fragile) return {};
+    // On a VLAN such a path is kept by choice, and is not marked. A half's path to itself needs no ARP.
+    const bool exposed =
+        path.local.gid != path.remote.gid && (path.local.sharesItsSubnet() || path.remote.sharesItsSubnet());
+    if (!path.candidate.fragile && !exposed) return {};
     return Finding{.evidence = pair_ + " are joined over an IPv4 subnet that two halves of one host share",
                    .cost = "the wrong half may answer ARP, and a rail then has to be replaced",
                    .remedy = kArpFluxRemedy};

@@ -95,13 +95,49 @@ TEST(Candidates, StrayAddressesDoNotCrowdOutTheRest) {
   EXPECT_EQ(candidatesThat(nodes[0], nodes[1], linkLocal).size(), 32U) << "v1 and v2 for each pair of halves";
 }
 
-TEST(Candidates, APinOrdersOnlyWithinItsClass) {
+TEST(Candidates, APinThatCanWorkComesFirst) {
   const Node second = Node::spark(2).subnetPerHalf().give(kA0, "10.0.0.2/8");
   Node first = Node::spark(1).subnetPerHalf().give(kA0, "10.0.0.1/8");
-  for (const int index : {0, 1, 2, 3, 40}) EXPECT_EQ(firstWave(first.pin(index), second).size(), 2U) << index;
-  EXPECT_EQ(firstWave(first.pin(1), second).at(1), kBySubnet[1]);
+  const Names unpinned = firstWave(first, second);
+  for (const int index : {2, 40}) EXPECT_EQ(firstWave(first.pin(index), second), unpinned) << index;
   EXPECT_EQ(firstWave(first.pin(3), second), kBySubnet);
+  EXPECT_EQ(firstWave(first.pin(1), second), kByLinkLocal);
   EXPECT_EQ(firstWave(first.pin(5), second).at(0), "A0-A0 10.0.0.1");
+  EXPECT_EQ(firstWave(first.pin(1), Node(second).pin(40)), unpinned) << "the other end's pin cannot be followed";
+  EXPECT_EQ(firstWave(first.pin(1).withoutIpv6(), second), unpinned) << "the interface does not own it";
+}
+
+TEST(Candidates, APinLeadsAcrossSubnetsOnlyWhereItIsInNoSharedOne) {
+  EXPECT_EQ(firstWave(Node::spark(1).subnetPerHalf().pin(3), Node::spark(2).subnetPerHalf().pin(3)), kBySubnet);
+  EXPECT_EQ(firstWave(Node::spark(1).give(kA0, "10.1.0.1/24").pin(3), Node::spark(2).give(kA0, "10.2.0.1/24").pin(3)),
+            (Names{"A0-A0 10.1.0.1", kByLinkLocal[1]}));
+}
+
+TEST(Candidates, HalvesInOneSubnetLeaveIpv4OnlyIfItIsUntagged) {
+  const auto onVlan = [](int number) {
+    return Node::spark(number)
+        .give(kA0, format("10.0.0.%d/24", number), 100)
+        .give(kB0, format("10.0.0.1%d/24", number), 100);
+  };
+  const Names tagged = {"A0-A0 10.0.0.1", "B0-B0 10.0.0.11"};
+  EXPECT_EQ(firstWave(onVlan(1), onVlan(2)), tagged);
+  EXPECT_EQ(firstWave(onVlan(1).pin(3), onVlan(2).pin(3)), tagged);
+  EXPECT_EQ(firstWave(Node::spark(1).oneSubnet().pin(3), Node::spark(2).oneSubnet().pin(3)), kByLinkLocal);
+
+  const std::vector<Finding> findings = pathFindings(onVlan(1), onVlan(2), findCandidates(onVlan(1), onVlan(2)), {});
+  ASSERT_EQ(findings.size(), 1U);
+  EXPECT_TRUE(says(findings[0].line(), {"the wrong half may answer ARP"}));
+}
+
+TEST(Candidates, AnEqualGuidAloneDoesNotMakeOneHalf) {
+  const Node first = Node::server(1, 1, 16).give(0, "10.0.0.1/24");
+  Node clone = Node::server(2, 1, 16).give(0, "10.0.0.2/24");
+  clone.host.halves[0].nodeGuid = first.host.halves[0].nodeGuid;
+  EXPECT_EQ(firstWave(first, clone), Names{"A0-A0 10.0.0.1"});
+
+  Node container = first;
+  container.host.name = "container";
+  EXPECT_EQ(firstWave(first, container), Names{"A0-A0 10.0.0.1"});
 }
 
 TEST(Candidates, OnOneHostEachHalfPrefersItself) {

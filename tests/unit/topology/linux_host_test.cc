@@ -21,6 +21,7 @@ class ListedDevices final : public Verbs {
   struct Device : ibv_device {
     std::vector<ibv_port_attr> ports;
     std::vector<ibv_gid_entry> gids;
+    uint64_t guid = 0x1122;
     int openError = 0;
   };
 
@@ -48,7 +49,7 @@ class ListedDevices final : public Verbs {
     return 0;
   }
   int queryDevice(ibv_context*, ibv_device_attr* attributes) override {
-    attributes->node_guid = htobe64(0x1122);
+    attributes->node_guid = htobe64(open_->guid);
     attributes->phys_port_cnt = static_cast<uint8_t>(open_->ports.size());
     return 0;
   }
@@ -151,6 +152,17 @@ TEST_F(LinuxHostTest, CopesWithOtherKindsOfDevice) {
   EXPECT_TRUE(host.halves[2].infiniBand);
   EXPECT_EQ(host.halves[2].state, HalfInfo::State::kInit);
   EXPECT_TRUE(says(join(host.unusableDevices, ","), {"siw0 is neither", "mlx5_0 cannot be opened: Permission denied"}));
+}
+
+TEST_F(LinuxHostTest, DevicesWithNoGuidGetKeysOfTheirOwn) {
+  addDevice("mlx5_0").guid = 0;
+  addDevice("mlx5_1").guid = 0;
+  write("/proc/sys/kernel/random/boot_id", "one host");
+  const HostSnapshot host = snapshot();
+  EXPECT_NE(host.halves.at(0).key(), host.halves.at(1).key());
+  EXPECT_EQ(snapshot().halves, host.halves);
+  write("/proc/sys/kernel/random/boot_id", "another");
+  EXPECT_NE(snapshot().halves.at(0).key(), host.halves[0].key());
 }
 
 TEST_F(LinuxHostTest, ReadsWhatExplainsAMissingDevice) {
