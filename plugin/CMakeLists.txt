@@ -1,4 +1,6 @@
 spark_layer(spark_plugin spark_settings spark_transport)
+# The table must stay an object of its own in the archive, so that a library can be linked with another.
+set_source_files_properties(tuner_table.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # spark_plugin_library(NAME FOLDER TABLE): FOLDER/libnccl-net-spark.so, with the tuner's table from the source TABLE.
 function(spark_plugin_library name folder table)
