@@ -17,7 +17,7 @@ void releaseThread(void* mark) {
 }
 
 // Unlike a thread_local's destructor, a key's does not run in exit(), where waiting for our lock would be unsafe.
-// Without a key, the transport's own deadline frees what was abandoned.
+// Without a key, what was abandoned stays until the process ends.
 std::optional<pthread_key_t> makeKey() {
   pthread_key_t key{};
   return pthread_key_create(&key, releaseThread) == 0 ? std::optional(key) : std::nullopt;

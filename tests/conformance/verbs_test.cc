@@ -174,7 +174,9 @@ TEST_F(Verbs, TheQpMustAllowRemoteWrites) {
 
 TEST_F(Verbs, ALocalKeyMustCoverItsBuffer) {
   connect();
-  EXPECT_EQ(statusOf({.bytes = 64, .offset = kBufferBytes - 63}), IBV_WC_LOC_PROT_ERR);
+  // Soft-RoCE reports only the flush that follows.
+  EXPECT_EQ(statusOf({.bytes = 64, .offset = kBufferBytes - 63}),
+            a->isSoftRoce() ? IBV_WC_WR_FLUSH_ERR : IBV_WC_LOC_PROT_ERR);
   EXPECT_EQ(bytesWritten(), 0u);
 }
 

@@ -172,11 +172,10 @@ void PathSet::publish() {
 }
 
 void PathSet::checkAnswers() {
-  for (const std::shared_ptr<Path>& path : std::vector(paths_)) {
-    if (!link_.up()) path->noteDemand();  // to tell a lost control link from a lost host
-    if (auto evidence = path->checkAnswers(paths_.size() == 1 ? kPatienceWithLastPath : kPatience))
-      fail(path, *evidence);
-  }
+  failWhere([&](Path& path) {
+    if (!link_.up()) path.noteDemand();  // to tell a lost control link from a lost host
+    return path.checkAnswers(paths_.size() == 1 ? kPatienceWithLastPath : kPatience);
+  });
 }
 
 bool PathSet::answering() const {
@@ -185,15 +184,19 @@ bool PathSet::answering() const {
 }
 
 void PathSet::noteHostChanged() {
-  for (const std::shared_ptr<Path>& path : std::vector(paths_))
-    if (auto evidence = path->checkLocalHalf()) fail(path, *evidence);
+  failWhere([](Path& path) { return path.checkLocalHalf(); });
   if (search_) search_->restart();
   version_++;
 }
 
 void PathSet::noteHalfLost(HalfKey half, const std::string& evidence) {
+  failWhere([&](Path& path) { return path.candidate().local.half == half ? std::optional(evidence) : std::nullopt; });
+}
+
+// Failing one path can end others.
+void PathSet::failWhere(const std::function<std::optional<std::string>(Path&)>& findEvidence) {
   for (const std::shared_ptr<Path>& path : std::vector(paths_))
-    if (path->candidate().local.half == half) fail(path, evidence);
+    if (const auto evidence = path->alive() ? findEvidence(*path) : std::nullopt) fail(path, *evidence);
 }
 
 void PathSet::fail(std::shared_ptr<Path> path, const std::string& evidence, FailedProbe::Cause cause) {
@@ -209,16 +212,30 @@ void PathSet::fail(std::shared_ptr<Path> path, const std::string& evidence, Fail
 void PathSet::remove(const std::shared_ptr<Path>& path, const PathEnded& ended) {
   losses_.push_back({path->id(), ended.evidence});
   context_.troubledHalves.insert(path->candidate().local.half);
+  if (!ended.evidence.empty()) dropSparesSharingAHalf(*path);
   path->end();
   std::erase(paths_, path);
   version_++;
   context_.pass.repeatWithin(0s);
   if (!search_) return;
 
-  if (const Duration hold = search_->noteLost(path->candidate(), ended.cause); hold > 0s)
+  if (const Duration hold = ended.evidence.empty() ? 0s : search_->noteLost(path->candidate(), ended.cause); hold > 0s)
     losses_.back().evidence += format(" (it keeps failing, so it is held back for %s)", inSeconds(hold).c_str());
   search_->restart();
   publish();
+}
+
+// Nothing says which half is at fault, and a spare path has not been heard from since its probe. The search proves
+// again those that still work.
+void PathSet::dropSparesSharingAHalf(const Path& failed) {
+  const std::vector<std::shared_ptr<Path>> used = inUse();
+  std::erase_if(paths_, [&](const std::shared_ptr<Path>& path) {
+    const bool spare = path.get() != &failed && std::find(used.begin(), used.end(), path) == used.end();
+    if (!spare || !shareAHalf(path->candidate(), failed.candidate())) return false;
+    link_.send(PathEnded{path->id()});
+    path->end();
+    return true;
+  });
 }
 
 Route PathSet::route(HalfKey preferred) const {

@@ -1,6 +1,7 @@
 // The paths to one peer. The leader finds them and tells the follower; either may end one.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -57,6 +58,9 @@ class PathSet {
   std::vector<Candidate> proven() const;
   uint16_t remoteLid(HalfKey half) const;
   void remove(const std::shared_ptr<Path>& path, const PathEnded& ended);
+
+  void failWhere(const std::function<std::optional<std::string>(Path&)>& findEvidence);
+  void dropSparesSharingAHalf(const Path& failed);
 
   // The leader's part.
   void startProbe(const Candidate& candidate);

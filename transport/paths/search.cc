@@ -25,6 +25,10 @@ bool sameHalves(const Candidate& a, const Candidate& b) {
   return a.local.half == b.local.half && a.remote.half == b.remote.half;
 }
 
+bool shareAHalf(const Candidate& a, const Candidate& b) {
+  return a.local.half == b.local.half || a.remote.half == b.remote.half;
+}
+
 void Search::restart() {
   std::vector<Trial> trials;
   for (Candidate candidate : findCandidates(local_, remote_)) {
@@ -73,9 +77,8 @@ bool Search::couldHelp(const Trial& trial) const {
   for (const Candidate& path : proven_)
     if (sameHalves(path, candidate)) return merit(candidate) > merit(path);
   // Once both links are covered, only another cable is worth finding.
-  return !soundlyCovered_ || std::none_of(sound_.begin(), sound_.end(), [&](const Candidate& path) {
-    return path.local.half == candidate.local.half || path.remote.half == candidate.remote.half;
-  });
+  return !soundlyCovered_ ||
+         std::none_of(sound_.begin(), sound_.end(), [&](const Candidate& path) { return shareAHalf(path, candidate); });
 }
 
 // The wave counts, because after a fault a last resort such as RoCE v1 may well be the first to pass.

@@ -13,6 +13,7 @@
 namespace spark {
 
 bool sameHalves(const Candidate& a, const Candidate& b);
+bool shareAHalf(const Candidate& a, const Candidate& b);
 
 class Search {
  public:

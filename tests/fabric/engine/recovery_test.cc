@@ -93,6 +93,22 @@ INSTANTIATE_TEST_SUITE_P(Table, LinkFault, testing::ValuesIn(everyCase()), [](co
   return std::string(row.param.fault->name) + (row.param.idle ? "WhileIdle" : "UnderLoad");
 });
 
+TEST(Recovery, DoesNotMoveToASparePathThroughTheSameDeadHalf) {
+  Pair pair("NoAddresses");
+  // Slow answers let every wave of probes start, which proves the crossed paths too.
+  for (Half& half : pair.b.halves) half.setFaults({.delay = 50ms});
+  Flow& flow = pair.start();
+  for (Half& half : pair.b.halves) half.setFaults({});
+  pair.world.runFor(3s);
+  ASSERT_EQ(pair.rank(0).process.nic.live().qps, 4 + 2) << "four paths and two rails";
+  flow.takeLongestStall();
+
+  pair.b.half(0, 1).setFaults({.dropOutgoing = true, .dropIncoming = true});
+  pair.world.runFor(5s);
+  EXPECT_LT(flow.takeLongestStall(), 2s) << pair.transcript();
+  EXPECT_EQ(pair.finish(), "");
+}
+
 TEST(Recovery, NeedsNoCallsFromNccl) {
   Pair pair;
   Flow& flow = pair.start();
