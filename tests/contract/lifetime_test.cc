@@ -154,27 +154,31 @@ TEST(Lifetime, KilledPeerIsNamedByTest) { expectDeathIsNamed(false, waitToReceiv
 TEST(Lifetime, KilledPeerIsNamedByAWaitingIsend) { expectDeathIsNamed(false, waitInIsend); }
 TEST(Lifetime, KilledPeerIsNamedThoughItLeftAChild) { expectDeathIsNamed(true, waitInIsend); }
 
+void transferAcrossAStop(Rank& rank) {
+  const Link link = rank.link(4 * kMiB);
+  const std::vector<size_t> sizes{kMiB, 100, kMiB, 0, kMiB, kMiB, 4, kMiB};
+  Stream sending(*link.sender, sizes, 4), receiving(*link.receiver, sizes, 4);
+  for (int step = 0; step < 4; ++step) receiving.advance();
+  rank.meet();
+
+  std::future<void> resumed;
+  if (rank.index == 0) {
+    kill(rank.pidOf(1), SIGSTOP);
+    resumed = std::async(std::launch::async, [&] {
+      std::this_thread::sleep_for(4s);  // longer than the last path is given to answer
+      kill(rank.pidOf(1), SIGCONT);
+    });
+    rank.sharedNumber() = 1;
+  }
+  await("rank 1 to be stopped", [&] { return rank.sharedNumber() == 1; });
+  runStreams({sending, receiving});
+  rank.meet();
+}
+
 TEST(Lifetime, StoppedPeerLosesNothing) {
   run({}, [](Rank& rank) {
-    const Link link = rank.link(4 * kMiB);
-    const std::vector<size_t> sizes{kMiB, 100, kMiB, 0, kMiB, kMiB, 4, kMiB};
-    Stream sending(*link.sender, sizes, 4), receiving(*link.receiver, sizes, 4);
-    for (int step = 0; step < 4; ++step) receiving.advance();
-    rank.meet();
-
-    std::future<void> resumed;
-    if (rank.index == 0) {
-      kill(rank.pidOf(1), SIGSTOP);
-      resumed = std::async(std::launch::async, [&] {
-        std::this_thread::sleep_for(4s);  // longer than the last path is given to answer
-        kill(rank.pidOf(1), SIGCONT);
-      });
-      rank.sharedNumber() = 1;
-    }
-    await("rank 1 to be stopped", [&] { return rank.sharedNumber() == 1; });
-    runStreams({sending, receiving});
+    transferAcrossAStop(rank);
     // Unlike a real NIC, the simulated one stops with its process. So paths are given up, with a word about each.
-    rank.meet();
     rank.takeStderr();
   });
 }
