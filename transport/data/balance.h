@@ -32,15 +32,16 @@ class Balance {
     if (streak_.load(std::memory_order_relaxed) != 0) streak_.store(0, std::memory_order_relaxed);
   }
 
-  // Whether the paths have been busy enough to be compared since the last call.
+  // The paths are busy enough to be compared.
+  void noteWeighed() {
+    if (!weighed_.load(std::memory_order_relaxed)) weighed_.store(true, std::memory_order_relaxed);
+  }
+  // Whether they have been since the last call.
   bool takeWeighed() { return weighed_.exchange(false, std::memory_order_relaxed); }
   // A step back towards the start, for when what moved the balance can no longer be seen.
   void relax();
 
  private:
-  void noteWeighed() {
-    if (!weighed_.load(std::memory_order_relaxed)) weighed_.store(true, std::memory_order_relaxed);
-  }
   static uint32_t of(size_t path, uint32_t first) { return path == 0 ? first : kWhole - first; }
 
   const uint32_t start_;

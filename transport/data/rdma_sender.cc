@@ -133,8 +133,10 @@ void RdmaSender::take(size_t rail, std::span<const ibv_wc> completions) {
     if (request->awaitedRails == 0) request->state = Request::State::kComplete;
     if (!request->striped) continue;
     stripesQueued_[rail]--;
+    if (request->awaitedRails != 0) continue;
+    if (stripesQueued_[rail] >= kBacklogStripes) striping_.balance->noteWeighed();
     // What was striped before the last move says nothing about that move.
-    if (request->awaitedRails == 0) finishedLate = request->share == striping_.balance->share(striping_.homePath);
+    finishedLate = request->share == striping_.balance->share(striping_.homePath);
   }
   if (finishedLate && !weighing_) weigh(rail);
 }

@@ -340,6 +340,17 @@ TEST(Findings, NameAHalfAtAnEighthOfItsSpeedWithCleanCounters) {
   EXPECT_EQ(pair.finish(), "");
 }
 
+TEST(Findings, NameASlowHalfEvenWhereItsBacklogTakesSecondsToLeave) {
+  constexpr double kSixteenMegabits = 16.0 / 111700;
+  Pair pair;
+  for (Half& half : pair.a.halves) half.setFaults({.speed = kSixteenMegabits});
+  pair.start({.slowestPoll = 10ms});
+  pair.a.half(0, 1).setFaults({.speed = kSixteenMegabits / 8});
+  pair.world.runFor(40s);
+  EXPECT_EQ(pair.alertsWith("over roceP2p1s0f0"), 1) << pair.transcript();
+  EXPECT_EQ(pair.finish(), "");
+}
+
 TEST(Findings, ABriefSlownessIsForgotten) {
   Pair pair;
   Flow& burst = pair.start({.slowestPoll = 20us});
