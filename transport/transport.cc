@@ -197,6 +197,9 @@ void Transport::beforeFork() { state_->system.descriptors.lock(); }
 
 void Transport::afterForkInParent() { state_->system.descriptors.unlock(); }
 
-void Transport::afterForkInChild() { state_->system.descriptors.closeAllInChild(); }
+void Transport::afterForkInChild() {
+  state_->system.descriptors.closeAllInChild();
+  state_->system.descriptors.unlock();
+}
 
 }  // namespace spark
