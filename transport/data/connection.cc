@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "spark/text.h"
-#include "transport/control/wire.h"
 #include "transport/verbs/registry.h"
 
 namespace spark {
@@ -182,9 +181,8 @@ void Connection::complete(const Delivered& delivered) {
 
 void Connection::reopenUndelivered(const Delivered& delivered) {
   const std::lock_guard guard(lock_);
-  requireWellFormed(
-      delivered.below <= next_ && static_cast<uint64_t>(std::bit_width(delivered.later)) <= next_ - delivered.below,
-      "delivery of a message never sent");
+  if (delivered.below > next_ || static_cast<uint64_t>(std::bit_width(delivered.later)) > next_ - delivered.below)
+    throw Failure(Failure::Kind::kRemote, receiver_ + " reported the arrival of a message that was never sent");
   for (Request& request : requests_)
     if (request.state == State::kComplete && !delivered.has(request.number)) request.state = State::kOpen;
 

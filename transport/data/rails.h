@@ -38,6 +38,8 @@ class Rails {
   virtual bool fence() = 0;
   // After a fence, takes in what had already finished. False while more may follow.
   virtual bool drain() = 0;
+  // For when there is no time to drain: on return no write is still landing, and completions are lost. False if not.
+  virtual bool halt() = 0;
 
   const std::optional<RailFault>& fault() const { return fault_; }
   // For each rail, a count that grows whenever the peer's NIC is heard from.

@@ -63,6 +63,13 @@ bool RdmaRails::fence() {
   return holds;
 }
 
+bool RdmaRails::halt() {
+  bool halted = true;
+  for (size_t rail = 0; rail < railCount(); rail++)
+    for (size_t qp = 0; qp < qpsPerRail_; qp++) halted = rails_[rail].qps[qp]->reset() && halted;
+  return halted;
+}
+
 void RdmaRails::noteFailedCall(size_t rail, const char* call, int error) {
   noteFault(rail, half(rail)->failure(call, error).what());
 }

@@ -51,6 +51,7 @@ class RdmaRails : public Rails {
 
   void inspect() override;
   bool fence() override;
+  bool halt() override;
 
  protected:
   static constexpr size_t kPollBatch = 16;

@@ -27,6 +27,7 @@ class TcpRail : public Rails {
   void inspect() override;
   bool fence() override { return fenced_ = true; }
   bool drain() override;
+  bool halt() override { return fence(); }
 
  protected:
   TcpRail(std::unique_ptr<Socket> socket, size_t inboxBytes);

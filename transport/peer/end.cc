@@ -87,6 +87,9 @@ void End::failAfterPeer(const Failure& failure) {
 }
 
 void End::finishFailing() {
+  // The buffers of open requests go back to the caller now, and another connection may keep them registered.
+  const bool mayStillWrite = rails_ && !(fenceHolds_ && connection_.drain(*rails_)) && connection_.sample(false).demand;
+  if (mayStillWrite && !rails_->halt()) rails_.reset();
   connection_.fail(*failure_);
   closedAt_ = context_.pass.now();
   sayClosed(peerClosed_ ? "" : failure_->what());
@@ -129,7 +132,9 @@ void End::fence() {
 bool End::drained() {
   if (!rails_ || connection_.drain(*rails_)) return true;
   context_.pass.pollSince(*fencedAt_);
-  return context_.pass.reached(*fencedAt_ + kLongestDrain);
+  if (!context_.pass.reached(*fencedAt_ + kLongestDrain)) return false;
+  fenceHolds_ = false;
+  return true;
 }
 
 void End::activate(Epoch epoch, Route route, std::shared_ptr<Rails> rails) {

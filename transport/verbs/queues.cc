@@ -76,9 +76,13 @@ uint32_t QueuePair::connect(const Wiring& wiring, const QpAddress& remote) {
   return gidIndex;
 }
 
-bool QueuePair::fence() {
+bool QueuePair::fence() { return stop(IBV_QPS_ERR); }
+
+bool QueuePair::reset() { return stop(IBV_QPS_RESET); }
+
+bool QueuePair::stop(ibv_qp_state state) {
   try {
-    modify({.qp_state = IBV_QPS_ERR}, 0, "ibv_modify_qp to ERR");
+    modify({.qp_state = state}, 0, "ibv_modify_qp");
   } catch (const Failure&) {
     return false;
   }

@@ -75,6 +75,8 @@ class QueuePair {
   uint32_t connect(const Wiring& wiring, const QpAddress& remote);
   // Stops its DMA. True if a flush will follow; if not, only destroying it is certain to stop it.
   bool fence();
+  // Stops it at once, with no flush, but keeps its number. False if it could not.
+  bool reset();
 
   // Both return 0 or an errno.
   int post(ibv_send_wr& request) {
@@ -84,6 +86,7 @@ class QueuePair {
   int postReceives(size_t count);
 
  private:
+  bool stop(ibv_qp_state state);
   void modify(ibv_qp_attr attributes, int mask, const char* step);
 
   OpenHalf& half_;

@@ -129,6 +129,17 @@ TEST(Peers, ACloseFailsOnlyWhatIsStillOpen) {
   EXPECT_EQ(pair.abort(), "");
 }
 
+TEST(Peers, NothingLandsAfterACloseEvenInMemoryThatStaysRegistered) {
+  Pair pair;
+  Flow& flow = pair.start({.bytes = 4096, .slowestPoll = 5us});
+  pair.world.timing.relaxedLines = 1ms;
+  Traffic& home = pair.half(flow.route().rails[0].remote).traffic;
+  ASSERT_TRUE(pair.world.runUntil([&, before = home.bytesReceived] { return home.bytesReceived > before; }, 1s));
+  flow.close(flow.receiver, true);
+  pair.world.runFor(10ms);
+  EXPECT_EQ(pair.abort(), "");
+}
+
 TEST(Peers, ACloseCompletesSendsWhoseAcknowledgementsWereLost) {
   Pair pair;
   Flow& flow = pair.start({.messages = 2, .window = 1, .pause = 1s});

@@ -132,13 +132,15 @@ void Flow::observe(const PlacedWrite& write) {
 }
 
 void Flow::close(Side& side, bool keepRegistered) {
-  if (std::exchange(side.closed, true)) return;
+  if (side.closed) return;
   if (&side == &receiver && listener_ != 0) side.rank.closeListener(listener_);
-  if (side.connection == nullptr) return;
-  if (keepRegistered)
-    side.rank.keepRegistered(side.arena.data(), side.arena.size() * sizeof(uint64_t), &side == &receiver);
-  side.rank.deregisterMemory(side.connection, side.registration);
-  side.rank.close(side.connection);
+  if (side.connection != nullptr) {
+    if (keepRegistered)
+      side.rank.keepRegistered(side.arena.data(), side.arena.size() * sizeof(uint64_t), &side == &receiver);
+    side.rank.deregisterMemory(side.connection, side.registration);
+    side.rank.close(side.connection);
+  }
+  side.closed = true;  // until those calls return, writes may still land
 }
 
 Duration Flow::takeLongestStall() {
