@@ -73,7 +73,7 @@ TEST_P(Release, LifetimeAfterAnAbortInTheHandshake) {
 }
 
 TEST_P(Release, LifetimeEndsAtExitWithLiveConnections) {
-  for (const RankOutcome& rank : runHealthy({2, "create all-reduce=1M send-receive=1M", kTwoChannels}))
+  for (const RankOutcome& rank : runHealthy({2, "create all-reduce=1M send-receive=1M meet", kTwoChannels}))
     EXPECT_EQ(rank.number("PASS", "verified"), 2);
 }
 

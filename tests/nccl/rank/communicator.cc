@@ -38,6 +38,17 @@ UniqueId agreeOnId(const Options& options) {
 
 }  // namespace
 
+void meetOtherRanks(const Options& options) {
+  static int serial = 0;
+  if (options.idFolder.empty()) fail("meet needs --id-folder");
+  const auto fileOf = [&, meeting = serial++](int rank) {
+    return format("%s/meeting%d-%d", options.idFolder.c_str(), meeting, rank);
+  };
+  if (!std::ofstream(fileOf(options.rank))) fail("cannot write " + fileOf(options.rank));
+  for (int rank = 0; rank < options.ranks; rank++)
+    while (!std::ifstream(fileOf(rank))) usleep(kPollInterval);
+}
+
 Communicator::Communicator(const Options& options, Mode mode) {
   Config config{offsetof(Config, blocking) + sizeof(int), 0xcafebeef, ncclVersion(), mode == Mode::kBlocking};
   requireNccl("ncclCommInitRankConfig", &handle_, options.ranks, agreeOnId(options), options.rank, &config);

@@ -16,6 +16,10 @@ void requireNccl(const char* name, Arguments... arguments) {
   if (result != 0 && result != kInProgress) fail(format("%s returned %d", name, result));
 }
 
+// Waits for every rank without using NCCL. A kernel ends once its data is staged, which is before the proxy sends it,
+// so a rank that exits straight after an operation can leave its peer waiting.
+void meetOtherRanks(const Options& options);
+
 // Has no destructor, because ending a communicator is a step under test, and so is leaving it open at exit.
 class Communicator {
  public:

@@ -70,6 +70,8 @@ class Rank {
     tap.withholdAccepts = false;
   }
 
+  void meet() { meetOtherRanks(options_); }
+
   // Waits for threads that are on their way out.
   void takeBaseline() {
     do {
@@ -148,6 +150,7 @@ const std::map<std::string, void (Rank::*)()> kPlainSteps = {
     {"abort", &Rank::abort},
     {"abort-in-transfer", &Rank::abortInTransfer},
     {"abort-in-handshake", &Rank::abortInHandshake},
+    {"meet", &Rank::meet},
     {"baseline", &Rank::takeBaseline},
     {"no-leaks", &Rank::requireNoLeaks},
 };

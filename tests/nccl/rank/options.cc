@@ -11,7 +11,7 @@ namespace {
 constexpr const char* kUsage = R"(usage: nccl-rank --nccl FOLDER --rank R --ranks N [OPTION...] STEP...
 options: --id-folder FOLDER  --net-abi 8..12  --hide-verbs  --timeout SECONDS  --seconds SECONDS  --until-file FILE
 steps:   create  destroy  abort  all-reduce=SIZES  all-gather=SIZES  send-receive=SIZES  repeat=SIZE
-         abort-in-transfer  abort-in-handshake  baseline  no-leaks
+         abort-in-transfer  abort-in-handshake  meet baseline  no-leaks
 See tests/nccl/README.md.
 )";
 
