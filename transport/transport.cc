@@ -23,9 +23,26 @@ uint64_t systemRandom() {
   return value;
 }
 
+class NarrowedHost final : public Host {
+ public:
+  NarrowedHost(LinuxHost whole, Transport::Narrowing narrowing)
+      : whole_(std::move(whole)), narrowing_(std::move(narrowing)) {}
+
+  HostSnapshot snapshot() override {
+    HostSnapshot taken = whole_.snapshot();
+    if (narrowing_) narrowing_(taken);
+    return taken;
+  }
+  HalfCounters counters(const HalfInfo& half) override { return whole_.counters(half); }
+
+ private:
+  LinuxHost whole_;
+  Transport::Narrowing narrowing_;
+};
+
 // What lasts from one engine to the next.
 struct System {
-  System(const Settings& settingsToUse, Agreement agreementToUse, Log& logToUse)
+  System(const Settings& settingsToUse, Agreement agreementToUse, Log& logToUse, Transport::Narrowing narrowing)
       : settings(settingsToUse), agreement(agreementToUse), log(logToUse) {
     std::string verbsError;
     try {
@@ -33,14 +50,14 @@ struct System {
     } catch (const Failure& failure) {
       verbsError = failure.what();
     }
-    host.emplace(verbs.get(), verbsError);
+    host.emplace(LinuxHost(verbs.get(), verbsError), std::move(narrowing));
   }
 
   const Settings settings;
   const Agreement agreement;
   Log& log;
   std::unique_ptr<Verbs> verbs;
-  std::optional<LinuxHost> host;
+  std::optional<NarrowedHost> host;
   SteadyClock clock;
   DescriptorTable descriptors;
   History history;
@@ -61,7 +78,8 @@ struct Running {
 }  // namespace
 
 struct Transport::State {
-  State(const Settings& settings, Agreement agreement, Log& log) : system(settings, agreement, log) {}
+  State(const Settings& settings, Agreement agreement, Log& log, Narrowing narrowing)
+      : system(settings, agreement, log, std::move(narrowing)) {}
 
   // Calls `action` with the engine, starting one if `start` and stopping one that is left unused.
   template <class Action>
@@ -126,8 +144,8 @@ struct Transport::State {
   bool serviceFailed = false;
 };
 
-Transport::Transport(const Settings& settings, Agreement agreement, Log& log)
-    : state_(std::make_unique<State>(settings, agreement, log)) {}
+Transport::Transport(const Settings& settings, Agreement agreement, Log& log, Narrowing narrowing)
+    : state_(std::make_unique<State>(settings, agreement, log, std::move(narrowing))) {}
 
 Transport::~Transport() { state_->stop(true); }
 

@@ -1,11 +1,13 @@
 // The transport on a real host: an engine and its threads, running only while something uses them.
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "spark/log.h"
 #include "spark/settings.h"
 #include "transport/api.h"
+#include "transport/status.h"
 
 namespace spark {
 
@@ -13,10 +15,15 @@ namespace spark {
 // It holds no thread, descriptor or verbs object while it has no listener, unfinished connect or connection.
 class Transport {
  public:
-  Transport(const Settings& settings, Agreement agreement, Log& log);
+  // Edits each snapshot of the host before the engine sees it, so that one half can be measured alone.
+  using Narrowing = std::function<void(HostSnapshot&)>;
+
+  Transport(const Settings& settings, Agreement agreement, Log& log, Narrowing narrowing = {});
   ~Transport();
 
   HostSnapshot snapshot();
+  // Empty while no engine runs.
+  Status status();
 
   ListenerId listen(Owner owner, HandleBytes& handle);
   // Both return null until the connection is ready. After a failure there is nothing to close.

@@ -1,0 +1,24 @@
+// `doctor` for more than one host.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "tools/host/examination.h"
+
+namespace spark {
+
+struct ClusterOptions {
+  std::vector<std::string> hosts;  // as ssh takes them
+
+  // The options of `doctor` that concern only a cluster, the hosts among them.
+  std::vector<Option> options();
+};
+
+// Examines this host and the others, probes and measures every pair, and prints the result.
+Exit doctorCluster(Console& console, const ClusterOptions& options);
+
+// What shows only when hosts are compared, without probing them.
+Diagnosis compareHosts(const std::vector<Examination>& hosts);
+
+}  // namespace spark

@@ -1,0 +1,73 @@
+// What an engine is doing at one moment. It holds no token, key or buffer address.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "topology/findings.h"
+
+namespace spark {
+
+struct PathStatus {
+  enum class State : uint8_t {
+    kInUse,
+    kUnanswered,  // in use, and its last check is overdue
+    kSpare,
+    kLost,  // was in use, and no path joins its halves now
+  };
+
+  Candidate candidate;
+  State state = State::kSpare;
+  std::string evidence;  // why it was lost
+};
+
+// Payload since first contact. What recovery sends again counts again.
+struct Carried {
+  HalfKey half = 0;  // the local one; 0 for TCP
+  uint64_t sent = 0;
+  uint64_t received = 0;
+};
+
+struct OpenRequest {
+  enum class Awaits : uint8_t {
+    kMessage,          // a receive: the peer has not sent
+    kOtherStripe,      // a receive of which one stripe has arrived
+    kGrant,            // a send: the peer has not posted its receive
+    kAcknowledgement,  // a send that has left
+    kRails,            // either, while its connection is being rebuilt
+  };
+
+  bool sending = false;
+  uint64_t message = 0;  // its number on the connection
+  uint32_t bytes = 0;    // of a send, or the room of a receive; 0 for a send that awaits its grant
+  Duration age{};        // since the service thread first saw it, so short by up to 400 ms
+  Awaits awaits = Awaits::kMessage;
+};
+
+struct PeerStatus {
+  HostSummary host;
+  bool linkUp = false;
+  bool settled = false;                   // first contact is over
+  bool onTcp = false;                     // its connections use no path
+  std::vector<PathStatus> paths;          // at most one for each pair of halves
+  std::vector<FailedProbe> failedProbes;  // known only to the one of the two that leads
+  std::vector<Carried> carried;
+  uint32_t connections = 0;
+  uint64_t recoveries = 0;  // times that a connection's rails were replaced
+  uint64_t resent = 0;      // messages sent again on new rails
+  std::optional<OpenRequest> oldest;
+};
+
+struct StateChange {
+  Duration ago{};
+  std::string line;
+};
+
+struct Status {
+  HostSummary host;
+  std::vector<PeerStatus> peers;
+  std::vector<StateChange> changes;  // the last few, oldest first
+};
+
+}  // namespace spark
