@@ -29,12 +29,13 @@ add_dependencies(lab_rig lab_agent)
 file(GLOB case_sources CONFIGURE_DEPENDS cases/*.cc)
 spark_test_program(lab_tests SOURCES ${case_sources} LIBRARIES lab_rig)
 target_compile_definitions(lab_tests PRIVATE
+  SPARK_NET_COMMAND="$<TARGET_FILE:spark-net>"
   LAB_PLUGIN="$<TARGET_FILE:nccl-net-spark>"
   LAB_TRAFFIC="$<TARGET_FILE:lab_traffic>"
   LAB_CONFORMANCE="$<TARGET_FILE:verbs_conformance>"
   LAB_NCCL_RANK="$<TARGET_FILE:nccl_rank>"
   LAB_NCCL_PREPARE="${PROJECT_SOURCE_DIR}/tests/nccl/prepare")
-add_dependencies(lab_tests nccl-net-spark lab_traffic verbs_conformance nccl_rank)
+add_dependencies(lab_tests spark-net nccl-net-spark lab_traffic verbs_conformance nccl_rank)
 
 add_test(NAME lab COMMAND lab_tests)
 set_tests_properties(lab PROPERTIES LABELS lab RUN_SERIAL ON SKIP_RETURN_CODE 77 TIMEOUT 1500)
