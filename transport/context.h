@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <deque>
 #include <set>
 #include <string>
 
@@ -50,7 +51,10 @@ struct Context {
     if (said.size() < kMostFindings && said.insert(line).second) say(line, serious);
   }
 
-  void say(const std::string& line, bool serious) const {
+  void say(const std::string& line, bool serious) {
+    constexpr size_t kMostLinesKept = 16;
+    if (lastLines.size() == kMostLinesKept) lastLines.pop_front();
+    lastLines.emplace_back(pass.now(), line);
     if (serious) {
       platform.log.alert(line);
     } else {
@@ -65,6 +69,7 @@ struct Context {
   Alarm alarm{platform.network};
   LocalHost local{platform, settings, pass};
   Identity self;
+  std::deque<std::pair<Time, std::string>> lastLines;
   // Since the counters were last read: halves that had work, and halves that lost a path.
   std::set<HalfKey> busyHalves;
   std::set<HalfKey> troubledHalves;

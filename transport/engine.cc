@@ -172,4 +172,12 @@ Duration Engine::serve() {
   return pass.sleep();
 }
 
+Status Engine::status() {
+  context_.pass.readClock();
+  Status status{.host = context_.local.summary()};
+  for (auto& [id, peer] : peers_) status.peers.push_back(peer.status());
+  for (const auto& [when, line] : context_.lastLines) status.changes.push_back({context_.pass.now() - when, line});
+  return status;
+}
+
 }  // namespace spark

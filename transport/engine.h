@@ -39,6 +39,7 @@ class Engine {
   void flush(End& end);
 
   Duration serve();
+  Status status();
   bool unused() const { return listeners_.empty() && attempts_.empty() && connections_.empty(); }
 
  private:

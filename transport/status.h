@@ -20,6 +20,7 @@ struct PathStatus {
   Candidate candidate;
   State state = State::kSpare;
   std::string evidence;  // why it was lost
+  std::string halfName;  // of the local half, which may since have vanished
 };
 
 // Payload since first contact. What recovery sends again counts again.
@@ -46,6 +47,7 @@ struct OpenRequest {
 };
 
 struct PeerStatus {
+  uint64_t id = 0;  // tells apart the peers on one host
   HostSummary host;
   bool linkUp = false;
   bool settled = false;                   // first contact is over

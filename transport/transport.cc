@@ -2,6 +2,7 @@
 
 #include <sys/random.h>
 
+#include <cinttypes>
 #include <mutex>
 #include <thread>
 #include <utility>
@@ -12,6 +13,7 @@
 #include "transport/os/system_verbs.h"
 #include "transport/os/thread.h"
 #include "transport/os/thread_workers.h"
+#include "transport/status_server.h"
 
 namespace spark {
 namespace {
@@ -68,11 +70,23 @@ struct Running {
   explicit Running(System& system)
       : network(system.descriptors),
         engine({system.verbs.get(), *system.host, network, workers, system.clock, system.log, systemRandom},
-               system.settings, system.agreement, system.history) {}
+               system.settings, system.agreement, system.history) {
+    try {
+      statusServer.emplace(network.listenLocally(format("%s%016" PRIx64, kStatusSocketPrefix, systemRandom())));
+    } catch (const Failure& failure) {
+      system.log.info(format("spark-net top will not see this process: %s", failure.what()));
+    }
+  }
+
+  Duration serve(Time now) {
+    const Duration sleep = engine.serve();
+    return statusServer ? std::min(sleep, statusServer->serve(now, [this] { return engine.status(); })) : sleep;
+  }
 
   PosixNetwork network;
   ThreadWorkers workers{network};
   Engine engine;
+  std::optional<StatusServer> statusServer;
 };
 
 }  // namespace
@@ -84,20 +98,23 @@ struct Transport::State {
   // Calls `action` with the engine, starting one if `start` and stopping one that is left unused.
   template <class Action>
   void withEngine(bool start, Action action) {
-    const Retirement retirement(*this);  // ends after the guard
-    const std::lock_guard guard(mutex);
+    std::unique_lock guard(mutex);
+    const Retirement retirement(*this, guard);
     if (!running && start) startEngine();
     if (running) action(running->engine);
   }
 
-  // Stops the engine, without holding the lock for the wait, if it is unused by the time this is destroyed.
+  // Stops the engine if it is unused by the time this is destroyed.
   class Retirement {
    public:
-    explicit Retirement(State& state) : state_(state) {}
-    ~Retirement() { state_.stop(false); }
+    Retirement(State& state, std::unique_lock<std::mutex>& guard) : state_(state), guard_(guard) {}
+    ~Retirement() {
+      if (state_.running && state_.running->engine.unused()) state_.stop(guard_);
+    }
 
    private:
     State& state_;
+    std::unique_lock<std::mutex>& guard_;
   };
 
   void startEngine() {
@@ -106,9 +123,8 @@ struct Transport::State {
     running = std::move(fresh);
   }
 
-  void stop(bool evenIfUsed) {
-    std::unique_lock guard(mutex);
-    if (!evenIfUsed && !(running && running->engine.unused())) return;
+  // Lets go of the lock before it waits.
+  void stop(std::unique_lock<std::mutex>& guard) {
     const std::unique_ptr<Running> stopped = std::move(running);
     std::thread stoppedThread = std::move(thread);
     guard.unlock();
@@ -119,7 +135,7 @@ struct Transport::State {
   void serve(Running* mine) {
     std::unique_lock guard(mutex);
     while (running.get() == mine) {
-      const Duration sleep = serveOnce(mine->engine);
+      const Duration sleep = serveOnce(*mine);
       guard.unlock();
       mine->network.wait(sleep);
       guard.lock();
@@ -127,9 +143,9 @@ struct Transport::State {
   }
 
   // The host process must not end because memory ran short here; the next pass takes up what this one left.
-  Duration serveOnce(Engine& engine) {
+  Duration serveOnce(Running& mine) {
     try {
-      return engine.serve();
+      return mine.serve(system.clock.now());
     } catch (const std::exception& error) {
       if (!std::exchange(serviceFailed, true))
         system.log.alert(std::string("the service thread failed: ") + error.what());
@@ -147,9 +163,18 @@ struct Transport::State {
 Transport::Transport(const Settings& settings, Agreement agreement, Log& log, Narrowing narrowing)
     : state_(std::make_unique<State>(settings, agreement, log, std::move(narrowing))) {}
 
-Transport::~Transport() { state_->stop(true); }
+Transport::~Transport() {
+  std::unique_lock guard(state_->mutex);
+  state_->stop(guard);
+}
 
 HostSnapshot Transport::snapshot() { return state_->system.host->snapshot(); }
+
+Status Transport::status() {
+  Status status;
+  state_->withEngine(false, [&](Engine& engine) { status = engine.status(); });
+  return status;
+}
 
 ListenerId Transport::listen(Owner owner, HandleBytes& handle) {
   ListenerId listener = 0;

@@ -4,25 +4,10 @@
 #include <bit>
 #include <set>
 
+#include "transport/control/summary_fields.h"
+
 namespace spark {
 
-static constexpr GidType lastValue(GidType) { return GidType::kRoceV2; }
-static constexpr TcpFallback lastValue(TcpFallback) { return TcpFallback::kNever; }
-static constexpr FailedProbe::Cause lastValue(FailedProbe::Cause) { return FailedProbe::Cause::kOther; }
-
-static auto fields(Address& m) { return std::tie(m.bytes); }
-static auto fields(Gid& m) { return std::tie(m.address, m.type); }
-static auto fields(GidSummary& m) { return std::tie(m.gid, m.prefixLength, m.assigned, m.pinned, m.vlan); }
-static auto fields(HalfSummary& m) {
-  return std::tie(m.key, m.name, m.port, m.link, m.linkMbps, m.wireMbps, m.up, m.listed, m.infiniBand, m.mtu, m.lid,
-                  m.gids);
-}
-static auto fields(Contact& m) { return std::tie(m.address, m.interface, m.speedMbps, m.wireless); }
-static auto fields(HostSummary& m) {
-  return std::tie(m.name, m.hostId, m.halves, m.contacts, m.obstacle, m.memlockAdvice, m.ibDisable, m.tcpFallback);
-}
-static auto fields(PathEnd& m) { return std::tie(m.half, m.gid); }
-static auto fields(Candidate& m) { return std::tie(m.local, m.remote, m.mtu, m.wave, m.fragile, m.unlisted); }
 static auto fields(QpAddress& m) { return std::tie(m.number, m.psn); }
 static auto fields(RemoteMemory& m) { return std::tie(m.address, m.key); }
 static auto fields(Delivered& m) { return std::tie(m.below, m.later); }

@@ -4,12 +4,14 @@
 #include <array>
 #include <bit>
 #include <cstring>
+#include <optional>
 #include <span>
 #include <string>
 #include <tuple>
 #include <type_traits>
 #include <vector>
 
+#include "spark/clock.h"
 #include "spark/failure.h"
 #include "spark/text.h"
 
@@ -57,6 +59,14 @@ class WireWriter {
     put(static_cast<uint16_t>(values.size()));
     for (const Value& value : values) put(value);
   }
+
+  template <class Value>
+  void put(const std::optional<Value>& value) {
+    put(value.has_value());
+    if (value) put(*value);
+  }
+
+  void put(const Duration& duration) { put(int64_t{duration.count()}); }
 
   void put(const std::string& text) {
     const auto length = static_cast<uint16_t>(std::min(text.size(), kMaxTextBytes));
@@ -119,6 +129,13 @@ class WireReader {
     values.resize(count);
     for (Value& value : values) get(value);
   }
+
+  template <class Value>
+  void get(std::optional<Value>& value) {
+    if (next<bool>()) value = next<Value>();
+  }
+
+  void get(Duration& duration) { duration = Duration(next<int64_t>()); }
 
   void get(std::string& text) {
     const auto length = next<uint16_t>();

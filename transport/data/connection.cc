@@ -12,6 +12,7 @@ namespace spark {
 namespace {
 
 using State = Request::State;
+using Awaits = OpenRequest::Awaits;
 
 [[noreturn, gnu::cold, gnu::noinline]] void misuse(const char* text) { throw Failure(Failure::Kind::kUsage, text); }
 [[noreturn, gnu::cold, gnu::noinline]] void report(const Failure& failure) { throw Failure(failure); }
@@ -138,12 +139,41 @@ Connection::Sample Connection::sample(bool evenIfIdle) {
     sample.fault = rails_->fault();
     postBacklog();
   }
-  const auto isOpen = [](const Request& request) { return request.state == State::kOpen; };
-  const bool open = !idle && std::any_of(requests_.begin(), requests_.end(), isOpen);
-  if (!open) idleAt_ = next_;
-  sample.demand = std::exchange(turnedAway_, false) || open;
+  if (std::exchange(turnedAway_, false)) sample.waiting = {.sending = true, .message = next_, .awaits = Awaits::kGrant};
+  if (const Request* oldest = idle ? nullptr : oldestOpen()) {
+    sample.waiting = describe(*oldest);
+  } else {
+    idleAt_ = next_;
+  }
   sample.failure = failure_;
   return sample;
+}
+
+const Request* Connection::oldestOpen() {
+  for (uint64_t number = next_ - std::min<uint64_t>(next_, kMaxRequests); number < next_; number++)
+    if (const Request* request = requests_.open(number)) return request;
+  return nullptr;
+}
+
+OpenRequest Connection::describe(const Request& open) const {
+  if (direction_ == Direction::kReceive)
+    return {false, open.number, open.room, {}, open.striped ? Awaits::kOtherStripe : Awaits::kMessage};
+  return {true, open.number, open.bytes, {}, open.number < unposted_ ? Awaits::kAcknowledgement : Awaits::kGrant};
+}
+
+bool Connection::hasOpenRequest() {
+  const std::lock_guard guard(lock_);
+  return oldestOpen() != nullptr;
+}
+
+std::optional<Failure> Connection::failure() {
+  const std::lock_guard guard(lock_);
+  return failure_;
+}
+
+std::array<uint64_t, kMaxRails> Connection::takeCarried(Rails& rails) {
+  const std::lock_guard guard(lock_);
+  return rails.takeCarried();
 }
 
 bool Connection::uses(const Registration* registration) {
@@ -165,9 +195,8 @@ bool Connection::drain(Rails& fenced) {
 
 Delivered Connection::delivered() {
   const std::lock_guard guard(lock_);
-  Delivered delivered{.below = next_};
-  for (const Request& request : requests_)
-    if (request.state == State::kOpen) delivered.below = std::min(delivered.below, request.number);
+  const Request* oldest = oldestOpen();
+  Delivered delivered{.below = oldest != nullptr ? oldest->number : next_};
   for (uint64_t number = delivered.below; number < next_; number++)
     if (requests_.open(number) == nullptr) delivered.later |= 1U << (number - delivered.below);
   return delivered;
@@ -195,14 +224,16 @@ void Connection::reopenUndelivered(const Delivered& delivered) {
                            receiver_.c_str(), sender_.c_str(), receiver_.c_str()));
 }
 
-void Connection::resume(Rails& rails) {
+size_t Connection::resume(Rails& rails) {
   const std::lock_guard guard(lock_);
-  if (failure_) return;
+  if (failure_) return 0;
   rails.attach(requests_, alarm_);
   rails_ = &rails;
   unposted_ = next_;
+  size_t reopened = 0;
   for (Request& request : requests_) {
     if (request.state != State::kOpen) continue;
+    reopened++;
     unposted_ = std::min(unposted_, request.number);
     idleAt_ = unposted_;
     request.awaitedRails = 0;
@@ -210,6 +241,7 @@ void Connection::resume(Rails& rails) {
     if (direction_ == Direction::kReceive) request.bytes = 0;
   }
   postBacklog();
+  return reopened;
 }
 
 void Connection::fail(const Failure& failure) {

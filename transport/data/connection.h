@@ -7,6 +7,7 @@
 #include "transport/data/connection_lock.h"
 #include "transport/data/delivered.h"
 #include "transport/data/rails.h"
+#include "transport/status.h"
 
 namespace spark {
 
@@ -15,7 +16,8 @@ class Connection {
   enum class Direction : uint8_t { kSend, kReceive };
 
   struct Sample {
-    bool demand = false;    // a request is open, or a send has been turned away since the last sample
+    // The oldest open request, or else a send turned away since the last sample. It has no age.
+    std::optional<OpenRequest> waiting;
     uint64_t messages = 0;  // accepted so far
     std::array<uint64_t, kMaxRails> heard{};
     std::optional<RailFault> fault;
@@ -39,6 +41,9 @@ class Connection {
   // Also makes progress, for a caller that makes none.
   Sample sample(bool evenIfIdle);
   bool uses(const Registration* registration);
+  bool hasOpenRequest();
+  std::optional<Failure> failure();
+  std::array<uint64_t, kMaxRails> takeCarried(Rails& rails);
 
   // Takes the rails from the data path, so that they can be fenced.
   void suspend();
@@ -49,13 +54,15 @@ class Connection {
   void complete(const Delivered& delivered);
   // It then reopens the rest, to be sent again. Throws Failure if one of those was reported done.
   void reopenUndelivered(const Delivered& delivered);
-  // Grants or sends every open request again, on these rails.
-  void resume(Rails& rails);
+  // Grants or sends every open request again, on these rails, and returns how many there are.
+  size_t resume(Rails& rails);
   // Requests that are complete stay so; all others fail, as do later ones.
   void fail(const Failure& failure);
 
  private:
   void checkBuffer(Direction direction, const void* data, size_t bytes, const Registration* registration) const;
+  const Request* oldestOpen();
+  OpenRequest describe(const Request& open) const;
   bool postBacklog();
   bool post(Request& request);
   [[gnu::cold]] void refuse(const Request& request);

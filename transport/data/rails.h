@@ -4,6 +4,7 @@
 #include <array>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "topology/candidates.h"
 #include "transport/context.h"
@@ -44,10 +45,13 @@ class Rails {
   const std::optional<RailFault>& fault() const { return fault_; }
   // For each rail, a count that grows whenever the peer's NIC is heard from.
   const std::array<uint64_t, kMaxRails>& heard() const { return heard_; }
+  // The payload that each rail has carried since the last call.
+  std::array<uint64_t, kMaxRails> takeCarried() { return std::exchange(carried_, {}); }
 
  protected:
   Requests& requests() { return *requests_; }
   void noteHeard(size_t rail) { heard_[rail]++; }
+  void noteCarried(size_t rail, uint64_t bytes) { carried_[rail] += bytes; }
 
   [[gnu::cold, gnu::noinline]] void noteFault(size_t rail, std::string evidence) {
     if (fault_) return;
@@ -59,6 +63,7 @@ class Rails {
   Requests* requests_ = nullptr;
   Alarm* alarm_ = nullptr;
   std::array<uint64_t, kMaxRails> heard_{};
+  std::array<uint64_t, kMaxRails> carried_{};
   std::optional<RailFault> fault_;
 };
 

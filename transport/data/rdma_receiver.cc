@@ -86,6 +86,7 @@ inline void RdmaReceiver::takeStripe(size_t rail, const ibv_wc& completion) {
   if ((request.awaitedRails >> rail & 1) == 0 || completion.byte_len > request.room - request.bytes)
     return noteStrayCompletion(rail);
   request.bytes += completion.byte_len;
+  noteCarried(rail, completion.byte_len);
   request.awaitedRails &= ~(1U << rail);
   if (request.awaitedRails == 0) request.state = Request::State::kComplete;
 }

@@ -98,6 +98,7 @@ inline void RdmaSender::write(size_t rail, const Request& request, const Grant& 
   if (bytes > 0) {
     source = {reinterpret_cast<uintptr_t>(request.data + offset), bytes, request.registration->key(rails_[rail].slot)};
     stripe.num_sge = 1;
+    noteCarried(rail, bytes);
     if (bytes <= qp.inlineBytes()) {
       // Orders the proxy's volatile reads of the GPU's flags before the provider's reads of the data.
       std::atomic_thread_fence(std::memory_order_acquire);

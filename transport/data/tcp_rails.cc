@@ -119,6 +119,7 @@ void TcpSender::flush() {
     if (bytes == 0) return;
     offset_ += bytes;
     if (offset_ < sizeof record + request.bytes) continue;
+    noteCarried(0, request.bytes);
     request.awaitedRails = 1;
     offset_ = 0;
     written_++;
@@ -155,6 +156,7 @@ size_t TcpReceiver::fill(std::span<const std::byte> arrived) {
   const size_t bytes = arrived.size() >= missing ? missing : arrived.size() / kFlagWordBytes * kFlagWordBytes;
   copyInFlagOrder(filling_->data, filling_->bytes, arrived.data(), bytes);
   filling_->bytes += static_cast<uint32_t>(bytes);
+  noteCarried(0, bytes);
   if (bytes == missing) {
     filling_->state = Request::State::kComplete;
     queue({filling_->number, 0, TcpRecord::kArrived});

@@ -6,6 +6,7 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
+#include <sys/un.h>
 
 #include <array>
 #include <cstring>
@@ -19,6 +20,7 @@ namespace {
 
 constexpr int kSocketFlags = SOCK_NONBLOCK | SOCK_CLOEXEC;
 constexpr int kBacklog = 1024;
+constexpr int kLocalBacklog = 16;
 constexpr int kKeepAliveSeconds = 1;
 constexpr int kKeepAliveProbes = 4;
 constexpr uint32_t kStallMilliseconds = 4000;
@@ -40,7 +42,8 @@ int setOption(int socket, int level, int name, int value) {
 union SocketAddress {
   sockaddr any;
   sockaddr_in v4;
-  sockaddr_in6 v6{};
+  sockaddr_in6 v6;
+  sockaddr_un local{};
 
   SocketAddress() = default;
   SocketAddress(const Address& address, uint16_t port) {
@@ -53,8 +56,17 @@ union SocketAddress {
     }
   }
 
+  // An abstract name follows a zero byte, and ends where the address does.
+  explicit SocketAddress(const std::string& name) : local{.sun_family = AF_UNIX} {
+    name.copy(&local.sun_path[1], sizeof local.sun_path - 2);
+  }
+
   bool isV4() const { return any.sa_family == AF_INET; }
-  socklen_t size() const { return isV4() ? sizeof v4 : sizeof v6; }
+  bool isLocal() const { return any.sa_family == AF_UNIX; }
+  socklen_t size() const {
+    if (isLocal()) return offsetof(sockaddr_un, sun_path) + 1 + std::strlen(&local.sun_path[1]);
+    return isV4() ? sizeof v4 : sizeof v6;
+  }
   uint16_t port() const { return ntohs(isV4() ? v4.sin_port : v6.sin6_port); }
   Address address() const { return isV4() ? Address::fromV4(&v4.sin_addr) : Address::fromV6(&v6.sin6_addr); }
 };
@@ -151,8 +163,9 @@ class PosixNetwork::Stream final : public Socket {
  private:
   void prepare(PosixNetwork& network) {
     const int socket = socket_.get();
-    watch_.emplace(network, socket);
-    for (const int error : {watch_->error(), setOption(socket, IPPROTO_TCP, TCP_NODELAY, 1),
+    if (const int error = watch_.emplace(network, socket).error()) dialResult_ = error;
+    if (remote_.isLocal()) return;
+    for (const int error : {setOption(socket, IPPROTO_TCP, TCP_NODELAY, 1),
                             setOption(socket, IPPROTO_TCP, TCP_KEEPIDLE, kKeepAliveSeconds),
                             setOption(socket, IPPROTO_TCP, TCP_KEEPINTVL, kKeepAliveSeconds),
                             setOption(socket, IPPROTO_TCP, TCP_KEEPCNT, kKeepAliveProbes),
@@ -171,14 +184,15 @@ class PosixNetwork::Server final : public ServerSocket {
   Server(PosixNetwork& network, SocketAddress address)
       : network_(network),
         socket_(network.descriptors_, [&] { return socket(address.any.sa_family, SOCK_STREAM | kSocketFlags, 0); }) {
-    check("open the control listener", socket_.error());
-    if (!address.isV4()) check("listen on IPv4 too", setOption(socket_.get(), IPPROTO_IPV6, IPV6_V6ONLY, 0));
+    check("open a listener", socket_.error());
+    if (address.any.sa_family == AF_INET6)
+      check("listen on IPv4 too", setOption(socket_.get(), IPPROTO_IPV6, IPV6_V6ONLY, 0));
     socklen_t size = address.size();
-    check("bind the control listener", errorOf(bind(socket_.get(), &address.any, size)));
-    check("start the control listener", errorOf(::listen(socket_.get(), kBacklog)));
-    check("find the control listener's port", errorOf(getsockname(socket_.get(), &address.any, &size)));
+    check("bind a listener", errorOf(bind(socket_.get(), &address.any, size)));
+    check("start a listener", errorOf(::listen(socket_.get(), address.isLocal() ? kLocalBacklog : kBacklog)));
+    check("find a listener's port", errorOf(getsockname(socket_.get(), &address.any, &size)));
     port_ = address.port();
-    check("watch the control listener", watch_.emplace(network, socket_.get()).error());
+    check("watch a listener", watch_.emplace(network, socket_.get()).error());
   }
 
   uint16_t port() const override { return port_; }
@@ -215,6 +229,10 @@ std::unique_ptr<ServerSocket> PosixNetwork::listen(bool loopbackOnly) {
   } catch (const Failure&) {  // the kernel may have no IPv6
     return std::make_unique<Server>(*this, SocketAddress(*Address::parse("0.0.0.0"), 0));
   }
+}
+
+std::unique_ptr<ServerSocket> PosixNetwork::listenLocally(const std::string& name) {
+  return std::make_unique<Server>(*this, SocketAddress(name));
 }
 
 std::unique_ptr<Socket> PosixNetwork::dial(const Address& address, uint16_t port) {

@@ -21,6 +21,8 @@ class PosixNetwork final : public Network {
   void watch(int descriptor) override;
   void wake() override;
 
+  // On an abstract Unix socket, which any process in this network namespace can call. Throws Failure.
+  std::unique_ptr<ServerSocket> listenLocally(const std::string& name);
   // Returns when woken, or after `limit`.
   void wait(Duration limit);
 

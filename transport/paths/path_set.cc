@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "topology/wording.h"
+
 namespace spark {
 namespace {
 
@@ -12,6 +14,8 @@ constexpr Duration kWaitForBetterPath = 30ms;
 // A verdict that ends the job waits out a flap or a burst of lost ARP, and still comes within 10 s.
 constexpr Duration kLeastSearchBeforeFailing = 7s;
 constexpr size_t kMaxProbes = 4 * kMaxCandidates;
+
+bool overdue(const Path& path) { return path.unansweredFor() >= kPatience / 2; }
 
 }  // namespace
 
@@ -179,8 +183,7 @@ void PathSet::checkAnswers() {
 }
 
 bool PathSet::answering() const {
-  return std::any_of(paths_.begin(), paths_.end(),
-                     [](const auto& path) { return path->unansweredFor() < kPatience / 2; });
+  return std::any_of(paths_.begin(), paths_.end(), [](const auto& path) { return !overdue(*path); });
 }
 
 void PathSet::noteHostChanged() {
@@ -260,6 +263,19 @@ std::shared_ptr<Path> PathSet::find(PathId id) const {
 }
 
 std::string PathSet::describe(const Path& path) const { return spark::describe(local(), remote_, path.candidate()); }
+
+std::vector<PathStatus> PathSet::status() const {
+  using State = PathStatus::State;
+  const std::vector<std::shared_ptr<Path>> used = inUse();
+  std::vector<PathStatus> all;
+  for (const std::shared_ptr<Path>& path : paths_) {
+    const State ifUsed = overdue(*path) ? State::kUnanswered : State::kInUse;
+    all.push_back({.candidate = path->candidate(),
+                   .state = std::find(used.begin(), used.end(), path) != used.end() ? ifUsed : State::kSpare,
+                   .halfName = halfName(local(), path->candidate().local.half)});
+  }
+  return all;
+}
 
 std::vector<Candidate> PathSet::proven() const {
   std::vector<Candidate> candidates;

@@ -11,6 +11,7 @@
 
 #include "transport/paths/path.h"
 #include "transport/paths/search.h"
+#include "transport/status.h"
 
 namespace spark {
 
@@ -51,6 +52,8 @@ class PathSet {
   std::vector<std::shared_ptr<Path>> inUse() const;
   std::shared_ptr<Path> find(PathId id) const;
   std::string describe(const Path& path) const;
+  std::vector<PathStatus> status() const;
+  std::vector<FailedProbe> failedProbes() const { return search_ ? search_->failures() : std::vector<FailedProbe>{}; }
   std::vector<Loss> takeLosses() { return std::exchange(losses_, {}); }
 
  private:

@@ -63,7 +63,7 @@ void Balances::check(Entry& entry, const PathSet& paths) {
                                100 * share / (Balance::kWhole - share)),
                         "traffic has been moved to the twin, and the port runs below its speed",
                         "if no line here reports packet loss, reboot both hosts, or cut their power for a minute"};
-  context_.platform.log.alert(finding.line());
+  context_.say(finding.line(), true);
 }
 
 }  // namespace spark

@@ -43,10 +43,13 @@ void End::serve(Attention attention) {
 void End::takeSample(bool evenIfIdle) {
   const Connection::Sample sample = connection_.sample(evenIfIdle);
   if (sample.failure) return fail(*sample.failure);
+  const bool demand = sample.waiting.has_value();
+  if (demand && !(waiting_ && waiting_->message == sample.waiting->message)) waitingSince_ = context_.pass.now();
+  waiting_ = sample.waiting;
 
   for (size_t rail = 0; rail < route_.paths.size() && !fencedAt_; rail++) {
     Path& path = *route_.paths[rail];
-    if (sample.demand) path.noteDemand();
+    if (demand) path.noteDemand();
     if (sample.heard[rail] == heard_[rail]) continue;
     path.noteHeard();
     context_.busyHalves.insert(path.candidate().local.half);
@@ -54,7 +57,24 @@ void End::takeSample(bool evenIfIdle) {
   heard_ = sample.heard;
   const bool progress = std::exchange(messages_, sample.messages) != sample.messages;
   if (sample.fault && !fault_) noteFault(*sample.fault);
-  watchForStranding(sample.demand || !ready(), progress);
+  watchForStranding(demand || !ready(), progress);
+}
+
+std::optional<OpenRequest> End::waiting() const {
+  if (!waiting_ || failure_) return std::nullopt;
+  OpenRequest request = *waiting_;
+  request.age = context_.pass.now() - waitingSince_;
+  if (!sound()) request.awaits = OpenRequest::Awaits::kRails;
+  return request;
+}
+
+void End::account() {
+  if (!rails_) return;
+  const std::array<uint64_t, kMaxRails> bytes = connection_.takeCarried(*rails_);
+  for (size_t rail = 0; rail < (route_.tcp ? 1 : route_.paths.size()); rail++) {
+    Carried& carried = peer_.ledger().on(route_.tcp ? 0 : route_.paths[rail]->candidate().local.half);
+    (sending() ? carried.sent : carried.received) += bytes[rail];
+  }
 }
 
 // Time counts only while somebody waits, and not while the peer's process is the one keeping us waiting.
@@ -88,7 +108,8 @@ void End::failAfterPeer(const Failure& failure) {
 
 void End::finishFailing() {
   // The buffers of open requests go back to the caller now, and another connection may keep them registered.
-  const bool mayStillWrite = rails_ && !(fenceHolds_ && connection_.drain(*rails_)) && connection_.sample(false).demand;
+  const bool mayStillWrite = rails_ && !(fenceHolds_ && connection_.drain(*rails_)) && connection_.hasOpenRequest();
+  account();
   if (mayStillWrite && !rails_->halt()) rails_.reset();
   connection_.fail(*failure_);
   closedAt_ = context_.pass.now();
@@ -97,8 +118,7 @@ void End::finishFailing() {
 
 void End::close() {
   released_ = true;
-  if (const std::optional<Failure> refusal = failure_ ? std::nullopt : connection_.sample(false).failure)
-    fail(*refusal);
+  if (const std::optional<Failure> refusal = failure_ ? std::nullopt : connection_.failure()) fail(*refusal);
   fail(Failure(Failure::Kind::kUsage, ""));
   if (!closedAt_) finishFailing();
   for (Registration* registration : std::exchange(registrations_, {})) context_.local.registry()->release(registration);
@@ -140,6 +160,8 @@ bool End::drained() {
 void End::activate(Epoch epoch, Route route, std::shared_ptr<Rails> rails) {
   // A fault that took a path with it has been reported as that path's.
   if (fault_ && route.sameAs(route_)) peer_.report().note(fault_->evidence + ", so the connection was rebuilt");
+  account();
+  if (ready()) peer_.ledger().recoveries++;
   // Destroying QPs takes a firmware command each, which with many connections would hold up everything else.
   if (fenceHolds_ && !route_.tcp) context_.platform.workers.start(Workers::Lane::kProbe, [old = std::move(rails_)] {});
   epoch_ = epoch;
@@ -148,7 +170,8 @@ void End::activate(Epoch epoch, Route route, std::shared_ptr<Rails> rails) {
   fencedAt_.reset();
   fault_.reset();
   heard_ = rails_->heard();
-  connection_.resume(*rails_);
+  const size_t reopened = connection_.resume(*rails_);
+  if (sending()) peer_.ledger().resent += reopened;
 }
 
 std::vector<RailPlan> End::plan(const Route& route, size_t qps) const {
@@ -164,13 +187,6 @@ void End::blame(const Route& route, size_t rail, const Failure& failure) {
   if (failure.errorNumber() == ENOMEM && !advice.empty() && evidence.find(advice) == std::string::npos)
     evidence += "; " + advice;
   peer_.paths()->fail(route.paths[rail], evidence);
-}
-
-Failure End::closedByPeer(const std::string& failure) const {
-  return {Failure::Kind::kRemote,
-          !failure.empty()
-              ? failure
-              : format("%s closed a connection that was still in use. Its log has the cause", peer_.name().c_str())};
 }
 
 }  // namespace spark

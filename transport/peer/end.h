@@ -34,6 +34,11 @@ class End {
   bool sound() const { return !fencedAt_ && !fault_ && route_.alive(); }
   const std::optional<Failure>& failure() const { return failure_; }
 
+  // As last sampled.
+  std::optional<OpenRequest> waiting() const;
+  // Enters what its rails have carried in the peer's ledger.
+  void account();
+
   void serve(Attention attention);
   // Fences the rails, fails what is still open after a last poll, and tells the peer.
   void fail(const Failure& failure);
@@ -63,7 +68,6 @@ class End {
   std::vector<RailPlan> plan(const Route& route, size_t qps) const;
   // For rails that could not be built or keep failing.
   void blame(const Route& route, size_t rail, const Failure& failure);
-  Failure closedByPeer(const std::string& failure) const;
 
   Peer& peer_;
   Context& context_;
@@ -74,6 +78,7 @@ class End {
   uint64_t messages_ = 0;           // as last sampled
 
  private:
+  bool sending() const { return connection_.direction() == Connection::Direction::kSend; }
   void takeSample(bool evenIfIdle);
   void watchForStranding(bool demand, bool progress);
   void finishFailing();
@@ -84,6 +89,8 @@ class End {
   std::optional<Time> fencedAt_;
   bool fenceHolds_ = false;  // if not, only destroying the rails stops them
   std::array<uint64_t, kMaxRails> heard_{};
+  std::optional<OpenRequest> waiting_;
+  Time waitingSince_{};
   Time lastSample_;
   Time soundSince_;
   Duration stranded_{};

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "topology/wording.h"
+
 namespace spark {
 namespace {
 
@@ -116,10 +118,7 @@ void Peer::handle(const Hello& hello) {
   paths_.emplace(context_, link_, host_, link_.localId() < link_.remote().id);
 }
 
-void Peer::handle(const Goodbye& /*goodbye*/) {
-  endForGood(Failure(Failure::Kind::kRemote,
-                     format("%s closed a connection that was still in use. Its log has the cause", name().c_str())));
-}
+void Peer::handle(const Goodbye& /*goodbye*/) { endForGood(explainClosing("")); }
 
 void Peer::handle(const Notice& notice) { context_.sayOnce(notice.line, notice.serious); }
 
@@ -148,9 +147,12 @@ void Peer::serveReport(Attention attention) {
   if (link_.up()) linkUpAt_ = context_.pass.now();
   if (!link_.up() && hasEnds()) context_.pass.stayAlert();
   for (const PathSet::Loss& loss : paths_->takeLosses()) {
-    const bool wasInUse =
-        std::any_of(inUse_.begin(), inUse_.end(), [&](const auto& path) { return path->id() == loss.path; });
-    if (wasInUse && !loss.evidence.empty()) report_.note(loss.evidence);
+    const auto used =
+        std::find_if(inUse_.begin(), inUse_.end(), [&](const auto& path) { return path->id() == loss.path; });
+    if (used == inUse_.end() || loss.evidence.empty()) continue;
+    report_.note(loss.evidence);
+    const Candidate& candidate = (*used)->candidate();
+    ledger_.noteLost(candidate, loss.evidence, halfName(context_.local.summary(), candidate.local.half));
   }
   if (!paths_->settled() || !paths_->failure().empty()) return;
 
@@ -241,6 +243,11 @@ Failure Peer::explainStranding(Duration waited) const {
                  first.c_str(), second.c_str(), inSeconds(waited).c_str(), cause.c_str())};
 }
 
+Failure Peer::explainClosing(const std::string& told) const {
+  return {Failure::Kind::kRemote,
+          !told.empty() ? told : name() + " closed a connection that was still in use. Its log has the cause"};
+}
+
 void Peer::sayGoodbye() {
   if (over_) return;
   report_.finish(name(), sameHost());
@@ -254,6 +261,31 @@ void Peer::endForGood(const Failure& failure) {
   link_.hangUp();
   report_.finish(name(), sameHost());
   forEachEnd([&](End& end) { end.failAfterPeer(failure); });
+}
+
+PeerStatus Peer::status() {
+  PeerStatus status{.id = link_.remote().id, .host = host_, .linkUp = link_.up()};
+  forEachEnd([&](End& end) {
+    end.account();
+    if (!end.failure()) status.connections++;
+    const std::optional<OpenRequest> waiting = end.waiting();
+    if (waiting && !(status.oldest && status.oldest->age >= waiting->age)) status.oldest = waiting;
+  });
+  status.carried = ledger_.carried;
+  status.recoveries = ledger_.recoveries;
+  status.resent = ledger_.resent;
+  if (!paths_) return status;
+
+  status.settled = paths_->settled();
+  status.onTcp = paths_->route(0).tcp;
+  status.failedProbes = paths_->failedProbes();
+  status.paths = paths_->status();
+  if (inUse_.size() >= mostInUse_) return status;
+  for (const PathStatus& lost : ledger_.lost)
+    if (std::none_of(status.paths.begin(), status.paths.end(),
+                     [&](const PathStatus& path) { return sameHalves(path.candidate, lost.candidate); }))
+      status.paths.push_back(lost);
+  return status;
 }
 
 bool Peer::forgettable() const { return !hasEnds() && (over_ ? !banned_ : !link_.everUp()); }

@@ -9,6 +9,7 @@
 #include "transport/control/control_link.h"
 #include "transport/paths/path_set.h"
 #include "transport/peer/balances.h"
+#include "transport/peer/ledger.h"
 #include "transport/peer/recv_end.h"
 #include "transport/peer/report.h"
 #include "transport/peer/send_end.h"
@@ -32,6 +33,7 @@ class Peer {
   void serve(Attention attention);
   void sayGoodbye();
 
+  PeerStatus status();
   bool forgettable() const;
   // It has fewer paths than it has had, or none.
   bool wantsPaths() const;
@@ -46,6 +48,7 @@ class Peer {
   PathSet* paths() { return paths_ ? &*paths_ : nullptr; }
   Balances& balances() { return balances_; }
   Report& report() { return report_; }
+  Ledger& ledger() { return ledger_; }
   size_t takeHomeTurn(HalfKey preferred) { return homeTurns_[preferred]++; }
   // Fastest first.
   std::vector<Address> tcpAddresses() const;
@@ -53,6 +56,8 @@ class Peer {
   // Rails could be built now.
   bool reachable() const;
   Failure explainStranding(Duration waited) const;
+  // `told` is the peer's own reason, or empty.
+  Failure explainClosing(const std::string& told) const;
 
  private:
   void handle(const Hello& hello);
@@ -82,6 +87,7 @@ class Peer {
   std::optional<PathSet> paths_;
   Balances balances_{context_, host_};
   Report report_{context_};
+  Ledger ledger_;
   std::map<ConnectionId, SendEnd> senders_;
   std::map<ConnectionId, RecvEnd> receivers_;
   ConnectionId nextConnection_ = 1;

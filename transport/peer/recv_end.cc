@@ -102,7 +102,7 @@ void RecvEnd::resumeWhenDrained() {
   next_.reset();
 }
 
-void RecvEnd::handle(const SenderClosed& closed) { failAfterPeer(closedByPeer(closed.failure)); }
+void RecvEnd::handle(const SenderClosed& closed) { failAfterPeer(peer_.explainClosing(closed.failure)); }
 
 void RecvEnd::decline(const std::string& evidence) {
   peer_.link().send(Broken{.connection = id_, .epoch = next_->epoch, .evidence = evidence});

@@ -154,7 +154,7 @@ void SendEnd::handle(const Broken& broken) {
 }
 
 void SendEnd::handle(const ReceiverClosed& closed) {
-  failAfterPeer(closedByPeer(closed.failure));
+  failAfterPeer(peer_.explainClosing(closed.failure));
   drained();
   // The receiver's acknowledgements may have gone with its QPs.
   connection_.complete(closed.delivered);

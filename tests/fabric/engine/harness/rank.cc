@@ -35,6 +35,8 @@ Connection* Rank::accept(ListenerId listener) { return engine().accept(listener)
 void Rank::closeListener(ListenerId listener) { engine().closeListener(listener); }
 void Rank::release(Owner owner) { engine().release(owner); }
 void Rank::close(Connection* connection) { engine().close(connection); }
+Status Rank::status() { return engine().status(); }
+
 bool Rank::unused() const { return !engine_ || engine_->unused(); }
 
 Registration* Rank::registerMemory(Connection* connection, void* data, size_t bytes) {

@@ -8,6 +8,7 @@
 #include "tests/fabric/world/world.h"
 #include "transport/api.h"
 #include "transport/history.h"
+#include "transport/status.h"
 
 namespace spark {
 class Engine;
@@ -49,6 +50,7 @@ class Rank {
   void keepRegistered(void* data, size_t bytes, bool writable);
 
   RouteInfo route(Connection* connection) const;
+  Status status();
   bool unused() const;
   // Destroys the engine.
   void shutDown();

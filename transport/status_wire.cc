@@ -1,0 +1,45 @@
+#include "transport/status_wire.h"
+
+#include "transport/control/summary_fields.h"
+
+namespace spark {
+
+static constexpr PathStatus::State lastValue(PathStatus::State) { return PathStatus::State::kLost; }
+static constexpr OpenRequest::Awaits lastValue(OpenRequest::Awaits) { return OpenRequest::Awaits::kRails; }
+
+static auto fields(PathStatus& m) { return std::tie(m.candidate, m.state, m.evidence, m.halfName); }
+static auto fields(Carried& m) { return std::tie(m.half, m.sent, m.received); }
+static auto fields(OpenRequest& m) { return std::tie(m.sending, m.message, m.bytes, m.age, m.awaits); }
+static auto fields(PeerStatus& m) {
+  return std::tie(m.id, m.host, m.linkUp, m.settled, m.onTcp, m.paths, m.carried, m.connections, m.recoveries, m.resent,
+                  m.oldest);
+}
+static auto fields(StateChange& m) { return std::tie(m.ago, m.line); }
+
+// Every format begins with its number and the release.
+constexpr uint32_t kStatusFormat = 1;
+
+Bytes encodeStatus(const Status& status) {
+  WireWriter writer;
+  writer.write(kStatusFormat, std::string(SPARK_VERSION), status.host, status.changes);
+  // There can be more peers than a list holds.
+  writer.write(static_cast<uint16_t>(status.peers.size()));
+  for (const PeerStatus& peer : status.peers) writer.write(peer);
+  return writer.take();
+}
+
+Status decodeStatus(std::span<const std::byte> bytes) {
+  WireReader reader(bytes);
+  const auto number = reader.next<uint32_t>();
+  const auto release = reader.next<std::string>();
+  if (number != kStatusFormat)
+    throw Failure(Failure::Kind::kRemote,
+                  format("it runs spark-net %s, whose status this release cannot read. Use that release's command",
+                         release.c_str()));
+  Status status;
+  reader.read(status.host, status.changes);
+  for (auto left = reader.next<uint16_t>(); left > 0; left--) status.peers.push_back(reader.next<PeerStatus>());
+  return status;
+}
+
+}  // namespace spark
