@@ -1,0 +1,109 @@
+// The real command, watching ranks that run the shipped library over the simulated fabric.
+#include <gtest/gtest.h>
+#include <sys/wait.h>
+
+#include <csignal>
+#include <nlohmann/json.hpp>
+
+#include "spark/text.h"
+#include "tests/contract/job.h"
+#include "tools/console.h"
+
+namespace spark::contract {
+namespace {
+
+constexpr const char* kInOtherNamespaces = "unshare --user --map-root-user --mount --pid --fork --mount-proc ";
+
+struct TopRun {
+  int status = 0;
+  std::string output;
+};
+
+TopRun runShell(const std::string& command) {
+  TopRun run;
+  FILE* pipe = popen((command + " 2>&1").c_str(), "r");
+  if (pipe == nullptr) throw std::runtime_error("popen failed");
+  for (int letter = 0; (letter = std::fgetc(pipe)) != EOF;) run.output += static_cast<char>(letter);
+  run.status = WEXITSTATUS(pclose(pipe));
+  return run;
+}
+
+TopRun runTop(const std::string& arguments, const std::string& prefix = "") {
+  return runShell(prefix + shellWord(SPARK_NET_COMMAND) + " top " + arguments);
+}
+
+// Other tests' jobs may be running too.
+Json processWhere(const std::function<bool(const Json&)>& matches, const std::string& prefix = "") {
+  const TopRun run = runTop("--json --interval 0.1", prefix);
+  const Json frame = Json::parse(run.output);
+  for (const Json& process : frame["processes"])
+    if (matches(process)) return process;
+  throw std::runtime_error("top does not show the process: " + run.output);
+}
+
+Json processOf(pid_t pid) {
+  return processWhere([&](const Json& process) { return process["pid"] == pid; });
+}
+
+// Rank 0 runs `check` once 8 MiB have passed each way.
+std::string afterTraffic(const std::function<bool(Rank&)>& check) {
+  return runJob({}, [&](Rank& rank) {
+    const Link link = rank.link();
+    link.exchange(std::vector(8, kMiB), 1);
+    rank.meet();
+    const bool passed = rank.index != 0 || check(rank);
+    rank.meet();
+    return passed;
+  });
+}
+
+TEST(Top, ShowsWhatEachHalfOfARunningJobCarried) {
+  EXPECT_EQ(afterTraffic([](Rank& rank) {
+              const Json peer = processOf(rank.pidOf(1))["peers"].at(0);
+              EXPECT_EQ(peer["host"], "node0");
+              EXPECT_EQ(peer["connections"], 2);
+              EXPECT_EQ(peer["halves"].size(), 2U);
+              for (const Json& half : peer["halves"]) {
+                EXPECT_EQ(half["state"], "in-use");
+                EXPECT_EQ(half["sent_bytes"], 4 * kMiB);
+                EXPECT_EQ(half["received_bytes"], 4 * kMiB);
+              }
+              const TopRun metrics = runTop("--prometheus");
+              EXPECT_EQ(metrics.status, 0);
+              EXPECT_NE(metrics.output.find("half=\"roceP2p1s0f0\"} 4194304\n"), std::string::npos) << metrics.output;
+              return !testing::Test::HasFailure();
+            }),
+            "");
+}
+
+TEST(Top, SeesAJobFromOtherMountAndPidNamespaces) {
+  const char* inCi = std::getenv("CI");
+  if (runShell(std::string(kInOtherNamespaces) + "true").status != 0 && (inCi == nullptr || *inCi == 0))
+    GTEST_SKIP() << "this host lets no user make namespaces";
+  EXPECT_EQ(afterTraffic([](Rank& rank) {
+              const Json id = processOf(rank.pidOf(1))["id"];
+              const Json seen = processWhere([&](const Json& other) { return other["id"] == id; }, kInOtherNamespaces);
+              return seen["pid"].is_null() && seen["peers"].at(0)["connections"] == 2;
+            }),
+            "");
+}
+
+TEST(Top, NamesAStoppedProcessAndFails) {
+  EXPECT_EQ(afterTraffic([](Rank& rank) {
+              kill(rank.pidOf(1), SIGSTOP);
+              const TopRun run = runTop("--interval 0.1");
+              kill(rank.pidOf(1), SIGCONT);
+              const std::string entry = format("(pid %d)\n  it does not answer", rank.pidOf(1));
+              EXPECT_NE(run.output.find(entry), std::string::npos) << run.output;
+              return run.status == 1 && !testing::Test::HasFailure();
+            }),
+            "");
+}
+
+TEST(Top, RefusesWrongUsage) {
+  for (const char* arguments : {"--interval 0", "--interval nan", "--count -1", "--prometheus --json", "extra"})
+    EXPECT_EQ(runTop(arguments).status, 2) << arguments;
+}
+
+}  // namespace
+}  // namespace spark::contract

@@ -1,0 +1,120 @@
+#include "tools/top/frame.h"
+
+#include <algorithm>
+#include <array>
+
+#include "topology/wording.h"
+
+namespace spark {
+namespace {
+
+using PathState = PathStatus::State;
+
+// Null if there is none.
+template <class Item, class Key>
+const Item* withKey(const std::vector<Item>& items, Key Item::*member, const Key& key) {
+  const auto found = std::find_if(items.begin(), items.end(), [&](const Item& item) { return item.*member == key; });
+  return found == items.end() ? nullptr : &*found;
+}
+
+uint64_t gainOf(uint64_t before, uint64_t now) { return now > before ? now - before : 0; }
+
+// Of the paths on one half, the one that says most about it.
+const PathStatus* mostTelling(const PeerStatus& peer, HalfKey half) {
+  for (const PathState state : {PathState::kUnanswered, PathState::kInUse, PathState::kLost, PathState::kSpare})
+    for (const PathStatus& path : peer.paths)
+      if (path.candidate.local.half == half && path.state == state) return &path;
+  return nullptr;
+}
+
+PeerFrame makePeerFrame(const PeerStatus& peer, const PeerStatus* before, double seconds) {
+  PeerFrame frame{.status = peer};
+  const auto add = [&](HalfKey half, RailRow row, bool evenIfUnused) {
+    const Carried* total = withKey(peer.carried, &Carried::half, half);
+    if (total == nullptr && !evenIfUnused) return;
+    row.total = total != nullptr ? *total : Carried{half};
+    if (const Carried* earlier = before != nullptr ? withKey(before->carried, &Carried::half, half) : nullptr)
+      row.rate = {static_cast<double>(gainOf(earlier->sent, row.total.sent)) / seconds,
+                  static_cast<double>(gainOf(earlier->received, row.total.received)) / seconds};
+    frame.moving = frame.moving || row.rate.sent > 0 || row.rate.received > 0;
+    frame.rails.push_back(std::move(row));
+  };
+  for (const PathStatus& path : peer.paths) {
+    const HalfKey half = path.candidate.local.half;
+    if (&path == mostTelling(peer, half))
+      add(half, {path.halfName, halfName(peer.host, path.candidate.remote.half), path.state, path.evidence}, true);
+  }
+  // Rows keep their places as paths come and go.
+  std::stable_sort(frame.rails.begin(), frame.rails.end(),
+                   [](const RailRow& a, const RailRow& b) { return a.total.half < b.total.half; });
+  add(0, {.half = "tcp", .state = peer.onTcp ? PathState::kInUse : PathState::kSpare}, peer.onTcp);
+  return frame;
+}
+
+ProcessFrame makeProcessFrame(const ProcessStatus& process, const ProcessStatus* before) {
+  ProcessFrame frame{process};
+  if (!process.status) return frame;
+  const bool comparable = before != nullptr && before->status && before->readAt < process.readAt;
+  const double seconds = comparable ? std::chrono::duration<double>(process.readAt - before->readAt).count() : 0;
+  for (const PeerStatus& peer : process.status->peers) {
+    const PeerStatus* earlier = comparable ? withKey(before->status->peers, &PeerStatus::id, peer.id) : nullptr;
+    frame.peers.push_back(makePeerFrame(peer, earlier, seconds));
+  }
+  std::stable_sort(frame.peers.begin(), frame.peers.end(),
+                   [](const PeerFrame& a, const PeerFrame& b) { return a.status.host.name < b.status.host.name; });
+  return frame;
+}
+
+HalfFrame makeHalfFrame(const HalfReading& half, const HalfReading* before, const std::vector<ProcessFrame>& all) {
+  HalfFrame frame{half};
+  if (before != nullptr)
+    frame.gain = {gainOf(before->counters.packets, half.counters.packets),
+                  gainOf(before->counters.lossEvents, half.counters.lossEvents),
+                  gainOf(before->counters.congestionEvents, half.counters.congestionEvents)};
+  for (const ProcessFrame& process : all)
+    for (const PeerFrame& peer : process.peers)
+      for (const RailRow& rail : peer.rails) {
+        if (rail.total.half != half.key) continue;
+        frame.rate.sent += rail.rate.sent;
+        frame.rate.received += rail.rate.received;
+      }
+  return frame;
+}
+
+bool troubled(const PeerFrame& peer) {
+  const auto failing = [](const PathStatus& path) {
+    return path.state == PathState::kLost || path.state == PathState::kUnanswered;
+  };
+  const PeerStatus& status = peer.status;
+  return status.connections > 0 && status.settled &&
+         (!status.linkUp || std::any_of(status.paths.begin(), status.paths.end(), failing));
+}
+
+}  // namespace
+
+Frame makeFrame(const TopReading& before, const TopReading& now) {
+  Frame frame{.host = now.host};
+  for (const ProcessStatus& process : now.processes)
+    frame.processes.push_back(makeProcessFrame(process, withKey(before.processes, &ProcessStatus::id, process.id)));
+  for (const HalfReading& half : now.halves)
+    frame.halves.push_back(makeHalfFrame(half, withKey(before.halves, &HalfReading::key, half.key), frame.processes));
+  return frame;
+}
+
+bool Frame::healthy() const {
+  return std::all_of(processes.begin(), processes.end(), [](const ProcessFrame& frame) {
+    return frame.process.status && std::none_of(frame.peers.begin(), frame.peers.end(), troubled);
+  });
+}
+
+const char* stateName(PathStatus::State state) {
+  static constexpr std::array kNames{"in-use", "unanswered", "spare", "lost"};
+  return kNames.at(static_cast<size_t>(state));
+}
+
+const char* awaitsName(OpenRequest::Awaits awaits) {
+  static constexpr std::array kNames{"message", "other-stripe", "grant", "acknowledgement", "rails"};
+  return kNames.at(static_cast<size_t>(awaits));
+}
+
+}  // namespace spark

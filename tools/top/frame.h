@@ -1,0 +1,75 @@
+// What `top` shows at one moment, worked out from two readings of the host.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "tools/command.h"
+#include "tools/top/processes.h"
+
+namespace spark {
+
+struct HalfReading {
+  std::string name;
+  HalfKey key = 0;
+  HalfCounters counters;
+};
+
+struct TopReading {
+  std::string host;
+  std::vector<ProcessStatus> processes;
+  std::vector<HalfReading> halves;  // those that are up, where this process can open them
+};
+
+struct Throughput {
+  double sent = 0;  // bytes a second
+  double received = 0;
+};
+
+// What one local half, or TCP, does for one peer.
+struct RailRow {
+  std::string half;        // "tcp" for TCP
+  std::string remoteHalf;  // empty if no path joins it to one
+  PathStatus::State state = PathStatus::State::kSpare;
+  std::string evidence;
+  Carried total;
+  Throughput rate;
+};
+
+struct PeerFrame {
+  PeerStatus status;
+  std::vector<RailRow> rails;
+  bool moving = false;  // payload has passed since the earlier reading
+};
+
+struct ProcessFrame {
+  ProcessStatus process;
+  std::vector<PeerFrame> peers;
+};
+
+struct HalfFrame {
+  HalfReading now;
+  HalfCounters gain;  // since the earlier reading
+  Throughput rate;    // of all processes
+};
+
+struct Frame {
+  std::string host;
+  std::vector<ProcessFrame> processes;
+  std::vector<HalfFrame> halves;
+
+  // Every process answers, and has lost no path or control link.
+  bool healthy() const;
+};
+
+Frame makeFrame(const TopReading& before, const TopReading& now);
+
+// The words that JSON and metrics use.
+const char* stateName(PathStatus::State state);
+const char* awaitsName(OpenRequest::Awaits awaits);
+
+void printFrame(const Console& console, const Frame& frame);
+Json toJson(const Frame& frame);
+std::string toMetrics(const Frame& frame);
+
+}  // namespace spark

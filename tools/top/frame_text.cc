@@ -1,0 +1,114 @@
+// A frame for a person to read.
+#include <array>
+#include <cinttypes>
+
+#include "spark/text.h"
+#include "tools/top/frame.h"
+
+namespace spark {
+namespace {
+
+// A younger request is part of ordinary traffic.
+constexpr Duration kWorthShowing = 1s;
+constexpr size_t kChangesShown = 5;
+
+std::string bytesPerSecond(double rate) {
+  for (const char* unit : {"B/s", "kB/s", "MB/s"}) {
+    if (rate < 999.5) return format("%.3g %s", rate < 1 ? 0 : rate, unit);
+    rate /= 1000;
+  }
+  return format("%.3g GB/s", rate);
+}
+
+std::string ageText(Duration age) {
+  const int64_t seconds = age / 1s;
+  if (seconds < 120) return format("%" PRId64 " s", seconds);
+  return seconds < 7200 ? format("%" PRId64 " min", seconds / 60) : format("%" PRId64 " h", seconds / 3600);
+}
+
+std::string countOf(uint64_t count, const char* one, const char* many) {
+  return format("%" PRIu64 " %s", count, count == 1 ? one : many);
+}
+
+std::string waitText(const OpenRequest& request, const std::string& peer) {
+  const std::array awaited{"its message, which " + peer + " has not sent", std::string("its other stripe"),
+                           "its grant: " + peer + " has not posted the receive", "the acknowledgement from " + peer,
+                           std::string("new rails")};
+  const std::string size = format(" (%s%u bytes)", request.sending ? "" : "up to ", request.bytes);
+  return format("oldest open request: %s %" PRIu64 "%s has waited %s for %s", request.sending ? "send" : "receive",
+                request.message, request.bytes > 0 ? size.c_str() : "", ageText(request.age).c_str(),
+                awaited.at(static_cast<size_t>(request.awaits)).c_str());
+}
+
+void printPeer(const Console& console, const PeerFrame& peer) {
+  const PeerStatus& status = peer.status;
+  console.out << "  peer " << console.paint(Colour::kBold, status.host.name) << ": "
+              << countOf(status.connections, "connection", "connections") << ", "
+              << countOf(status.recoveries, "recovery", "recoveries") << ", "
+              << countOf(status.resent, "message", "messages") << " sent again";
+  if (!status.settled) {
+    console.out << ", looking for paths";
+  } else if (!status.linkUp && status.connections > 0) {
+    console.out << ", " << console.paint(Colour::kBad, "control link down");
+  }
+  console.out << '\n';
+
+  static constexpr std::array kColours{Colour::kGood, Colour::kAdvice, Colour::kPlain, Colour::kBad};
+  std::vector<std::vector<std::string>> rows;
+  for (const RailRow& rail : peer.rails)
+    rows.push_back({rail.remoteHalf.empty() ? rail.half : rail.half + " -> " + rail.remoteHalf,
+                    console.paint(kColours.at(static_cast<size_t>(rail.state)), stateName(rail.state)),
+                    "sent " + bytesPerSecond(rail.rate.sent), "received " + bytesPerSecond(rail.rate.received),
+                    rail.evidence});
+  console.printTable(rows, "    ");
+
+  if (status.oldest && status.oldest->age >= kWorthShowing) {
+    console.out << "    " << console.paint(Colour::kAdvice, waitText(*status.oldest, status.host.name)) << '\n';
+  } else if (!status.oldest && !peer.moving) {
+    console.out << "    network idle: no request is open\n";
+  }
+}
+
+void printProcess(const Console& console, const ProcessFrame& frame) {
+  const ProcessStatus& process = frame.process;
+  const std::string title =
+      process.pid != 0 ? format("%s (pid %d)", process.name.empty() ? "process" : process.name.c_str(), process.pid)
+                       : "process " + process.id;
+  console.out << '\n' << console.paint(Colour::kBold, title) << '\n';
+  if (!process.status) {
+    console.out << "  " << console.paint(Colour::kBad, process.problem) << '\n';
+    return;
+  }
+  if (frame.peers.empty()) console.out << "  no peer yet\n";
+  for (const PeerFrame& peer : frame.peers) printPeer(console, peer);
+
+  const std::vector<StateChange>& changes = process.status->changes;
+  std::vector<std::vector<std::string>> rows;
+  for (size_t i = changes.size() - std::min(changes.size(), kChangesShown); i < changes.size(); i++)
+    rows.push_back({ageText(changes[i].ago) + " ago", changes[i].line});
+  if (!rows.empty()) console.out << "  last changes\n";
+  console.printTable(rows, "    ");
+}
+
+}  // namespace
+
+void printFrame(const Console& console, const Frame& frame) {
+  if (frame.processes.empty()) {
+    console.out << "No process on " << printable(frame.host) << " has a connection through the plugin.\n"
+                << "For a container without --network host, run this inside it. `spark-net doctor` says what keeps "
+                   "NCCL from using the plugin.\n";
+    return;
+  }
+  console.out << printable(frame.host) << ": " << countOf(frame.processes.size(), "process", "processes") << '\n';
+  const auto counted = [](uint64_t total, uint64_t gain) { return format("%" PRIu64 " (+%" PRIu64 ")", total, gain); };
+  std::vector<std::vector<std::string>> rows{{"half", "sent", "received", "retransmissions", "congestion events"}};
+  for (const HalfFrame& half : frame.halves)
+    rows.push_back({printable(half.now.name), bytesPerSecond(half.rate.sent), bytesPerSecond(half.rate.received),
+                    console.paint(half.gain.lossEvents > 0 ? Colour::kAdvice : Colour::kPlain,
+                                  counted(half.now.counters.lossEvents, half.gain.lossEvents)),
+                    counted(half.now.counters.congestionEvents, half.gain.congestionEvents)});
+  if (!frame.halves.empty()) console.printTable(rows, "  ");
+  for (const ProcessFrame& process : frame.processes) printProcess(console, process);
+}
+
+}  // namespace spark
