@@ -3,17 +3,23 @@ project(spark-net VERSION 0.1.0 LANGUAGES C CXX)
 
 include(CTest)
 include(cmake/Options.cmake)
+include(cmake/Portable.cmake)
 
 add_subdirectory(include)
 add_subdirectory(settings)
 add_subdirectory(topology)
 add_subdirectory(transport)
 add_subdirectory(plugin)
-option(SPARK_COMMAND "Build the spark-net command" ON)
 if(SPARK_COMMAND)
   add_subdirectory(tools)
+  spark_portable(spark-net)
 endif()
-add_subdirectory(examples)
+# The CUDA toolkit that it would find is the host's.
+if(NOT CMAKE_CROSSCOMPILING)
+  add_subdirectory(examples)
+endif()
+
+include(cmake/Install.cmake)
 
 if(BUILD_TESTING)
   add_subdirectory(tests)

@@ -1,5 +1,6 @@
 # Compiler settings that every target shares.
 
+option(SPARK_COMMAND "Build the spark-net command" ON)
 option(SPARK_WERROR "Treat warnings as errors" OFF)
 set(SPARK_SANITIZE "" CACHE STRING "Sanitizers to build with: address,undefined or thread")
 

@@ -12,14 +12,10 @@ function(spark_plugin_library name folder table)
   target_link_options(${name} PRIVATE
     # Nothing refers to the exported tables, so one symbol of each file draws it out of the archive.
     LINKER:--undefined=ncclNetPlugin_v8,--undefined=ncclTunerPlugin_v4
-    LINKER:--version-script=${exports},--gc-sections,--as-needed
+    LINKER:--version-script=${exports}
     # NCCL unloads its plugin between communicators, and 2.26 and 2.27 go on calling the tuner in it.
-    LINKER:-z,nodelete
-    LINKER:-z,relro,-z,now)
-  # The library must load in an image whose libstdc++ is older than ours. Sanitizers need the shared one.
-  if(NOT SPARK_SANITIZE)
-    target_link_options(${name} PRIVATE -static-libstdc++ -static-libgcc LINKER:--no-undefined)
-  endif()
+    LINKER:-z,nodelete)
+  spark_portable(${name})
 endfunction()
 
 spark_plugin_library(nccl-net-spark ${CMAKE_BINARY_DIR} tuner_table.cc)

@@ -50,8 +50,8 @@ if(SPARK_SANITIZE)
   target_link_libraries(load_test PRIVATE -Wl,--no-as-needed stdc++)
 endif()
 add_test(NAME Library.WorksInAPlainCProgram COMMAND load_test $<TARGET_FILE:nccl-net-spark>)
-add_test(NAME Library.ExportsOnlyItsTablesAndNeedsOnlyGlibc COMMAND ${CMAKE_COMMAND}
-  -DLIBRARY=$<TARGET_FILE:nccl-net-spark> -DNM=${CMAKE_NM} -DREADELF=${CMAKE_READELF} -DSANITIZED=${SPARK_SANITIZE}
+add_test(NAME Library.ExportsOnlyItsTables COMMAND ${CMAKE_COMMAND}
+  -DLIBRARY=$<TARGET_FILE:nccl-net-spark> -DNM=${CMAKE_NM} -DREADELF=${CMAKE_READELF}
   -P ${CMAKE_CURRENT_SOURCE_DIR}/linkage_test.cmake)
-set_tests_properties(Library.WorksInAPlainCProgram Library.ExportsOnlyItsTablesAndNeedsOnlyGlibc
+set_tests_properties(Library.WorksInAPlainCProgram Library.ExportsOnlyItsTables
   PROPERTIES LABELS fabric ENVIRONMENT NCCL_SOCKET_IFNAME=lo)

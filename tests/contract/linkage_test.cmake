@@ -1,5 +1,5 @@
-# cmake -DLIBRARY=... -DNM=... -DREADELF=... -DSANITIZED=... -P linkage_test.cmake
-# Checks what the shipped library exports, what it is called and what it needs.
+# cmake -DLIBRARY=... -DNM=... -DREADELF=... -P linkage_test.cmake
+# Checks what the shipped library exports and what it is called. tests/package checks what it needs.
 
 function(expect what actual expected)
   if(NOT actual STREQUAL expected)
@@ -20,9 +20,3 @@ expect(exports "${exports}" "${tables}")
 
 string(REGEX MATCH "soname: .([^]]+)" unused "${dynamic}")
 expect(SONAME "${CMAKE_MATCH_1}" libnccl-net-spark.so)
-
-if(NOT SANITIZED)
-  string(REGEX MATCHALL "Shared library: [^\n]+" needs "${dynamic}")
-  list(FILTER needs EXCLUDE REGEX "libc\\.so|libm\\.so|libdl\\.so|libpthread\\.so|ld-linux")
-  expect("needs beyond glibc" "${needs}" "")
-endif()
