@@ -1,4 +1,8 @@
-find_package(GTest REQUIRED)
+if(CMAKE_CROSSCOMPILING)
+  include(arm64/GoogleTest.cmake)
+else()
+  find_package(GTest REQUIRED)
+endif()
 
 # Parsing GoogleTest and the standard library is most of the time a test takes to compile, so it is done once.
 file(GENERATE OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/test_headers.cc CONTENT "")
@@ -28,11 +32,21 @@ function(spark_test name)
     set(arg_TIMEOUT 120)
   endif()
   spark_test_program(${name} SOURCES ${arg_SOURCES} LIBRARIES ${arg_LIBRARIES})
-  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
-    PROPERTIES LABELS ${arg_LABEL} TIMEOUT ${arg_TIMEOUT})
+  if(CMAKE_CROSSCOMPILING)
+    # The emulator translates the program afresh in each process, so all cases share one.
+    add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)
+    set_tests_properties(${name} PROPERTIES LABELS ${arg_LABEL} TIMEOUT 900)
+  else()
+    gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
+      PROPERTIES LABELS ${arg_LABEL} TIMEOUT ${arg_TIMEOUT})
+  endif()
 endfunction()
 
 file(GLOB suites CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */CMakeLists.txt)
+if(CMAKE_CROSSCOMPILING)
+  # The others start programs of their own, which would not run in the emulator.
+  list(FILTER suites INCLUDE REGEX "^(arm64|bench|conformance|contract|demo|fabric|layouts|package|unit)/")
+endif()
 foreach(suite IN LISTS suites)
   get_filename_component(folder ${suite} DIRECTORY)
   add_subdirectory(${folder})

@@ -1,4 +1,8 @@
-find_library(SPARK_VERBS_LIBRARY ibverbs REQUIRED)
+if(CMAKE_CROSSCOMPILING)
+  set(SPARK_VERBS_LIBRARY fabric_dropin)  # the real one is installed only for the host
+else()
+  find_library(SPARK_VERBS_LIBRARY ibverbs REQUIRED)
+endif()
 
 add_library(conformance_endpoint OBJECT endpoint.cc)
 target_link_libraries(conformance_endpoint PRIVATE spark_include)
@@ -13,7 +17,7 @@ function(test_on_dropin name program)
   file(MAKE_DIRECTORY ${scratch})
   add_test(NAME ${name}
     COMMAND ${CMAKE_COMMAND} -E env LD_LIBRARY_PATH=$<TARGET_FILE_DIR:fabric_dropin> SPARK_FABRIC_DIR=${scratch}
-            SPARK_CONFORMANCE_DEVICES=rocep1s0f0,roceP2p1s0f0 $<TARGET_FILE:${program}>)
+            SPARK_CONFORMANCE_DEVICES=rocep1s0f0,roceP2p1s0f0 ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:${program}>)
   set_tests_properties(${name} PROPERTIES LABELS fabric TIMEOUT 120)
 endfunction()
 

@@ -1,0 +1,14 @@
+# What scripts/test-arm64 adds to the unit and fabric suites.
+if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  return()
+endif()
+
+add_test(NAME Arm.HasEveryBarrier
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/barriers_test $<TARGET_FILE:nccl-net-spark> ${CMAKE_OBJDUMP} ${CMAKE_ADDR2LINE})
+set_tests_properties(Arm.HasEveryBarrier PROPERTIES LABELS arm64)
+
+if(CMAKE_CROSSCOMPILING)
+  add_executable(page_size_test page_size_test.c)
+  add_test(NAME Arm.IsEmulatedWith64KiBPages COMMAND page_size_test)
+  set_tests_properties(Arm.IsEmulatedWith64KiBPages PROPERTIES LABELS arm64)
+endif()
