@@ -39,7 +39,7 @@ hold_lifeline() {
 # in_container NAME=VALUE... -- COMMAND...: the container's first command. NGC's start-up script has run by now, and may
 # have chosen a plugin of its own, so the variables are set again.
 in_container() {
-  while [[ $1 != -- ]]; do export "${1?}" && shift; done
+  while [[ $1 != -- ]]; do export "${1?}"; shift; done
   { cat; kill $$; sleep 20; kill -KILL $$; } <&0 &>/dev/null &
   "${@:2}" </dev/null
 }
