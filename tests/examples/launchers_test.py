@@ -1,0 +1,163 @@
+"""examples/vllm/serve and examples/torchrun/launch."""
+import os
+import signal
+import subprocess
+import unittest
+
+from cluster import ADDRESSES, EXAMPLES, MANAGEMENT, PAIR, PLUGIN, Call, ClusterTest, commands_in
+
+HEAD = ADDRESSES["spark-a"]
+MODEL = "nvidia/Qwen3-8B-FP8"
+AWKWARD = ["two words", "", "it's", '{"a": [1, 2]}', "$HOME `uname` $(uname); * & \\", "one\ntwo", "--", "é"]
+
+
+class LauncherTest(ClusterTest):
+    def container_on(self, node: str) -> Call:
+        [container] = self.calls("docker", "run", node)
+        self.assert_plugin_flags(container, node)
+        self.assert_host_access(container)
+        return container
+
+    def interrupt(self, process: "subprocess.Popen[str]") -> None:
+        os.killpg(process.pid, signal.SIGINT)
+        self.finish(process, 130)
+
+
+class Vllm(LauncherTest):
+    def test_mp(self) -> None:
+        process = self.start("exec " + commands_in("vllm")[0])
+        self.wait_until(lambda: len(self.calls("vllm")) == 2, process)
+        self.interrupt(process)
+        for rank, node in enumerate(PAIR):
+            self.assertEqual(self.container_on(node).mounts()["/root/.cache/huggingface"],
+                             (str(self.root / node / "home/.cache/huggingface"), False))
+            [vllm] = self.calls("vllm", node=node)
+            self.assert_has(vllm.variables, {**PLUGIN, **MANAGEMENT, "VLLM_HOST_IP": ADDRESSES[node]})
+            self.assertEqual(" ".join(vllm.arguments),
+                             f"serve {MODEL} --tensor-parallel-size 2 --distributed-executor-backend mp --nnodes 2 "
+                             f"--node-rank {rank} --master-addr {HEAD}{' --headless' * rank} "
+                             "--gpu-memory-utilization 0.8")
+
+    def test_ray(self) -> None:
+        process = self.start("exec " + commands_in("vllm")[1])
+        self.wait_until(lambda: self.calls("vllm") and self.calls("ray", "start", "spark-b"), process)
+        self.interrupt(process)
+        for node in PAIR:
+            self.container_on(node)
+            [ray] = self.calls("ray", "start", node)
+            self.assert_has(ray.variables, {**PLUGIN, **MANAGEMENT, "VLLM_HOST_IP": ADDRESSES[node]})
+            self.assertEqual(ray.values("--node-ip-address"), [ADDRESSES[node]])
+            self.assertEqual("--head" in ray.arguments, node == "spark-a")
+            self.assertEqual(ray.values("--address"), [] if node == "spark-a" else [f"{HEAD}:6379"])
+        self.assertEqual([call.arguments[0] for call in self.calls("ray", node="spark-b")], ["status", "start"])
+        [vllm] = self.calls("vllm")
+        self.assert_has(vllm.variables, {**PLUGIN, **MANAGEMENT, "NODE": "spark-a", "RAY_ADDRESS": f"{HEAD}:6379"})
+        self.assertEqual(" ".join(vllm.arguments), f"serve {MODEL} --tensor-parallel-size 2 "
+                         "--distributed-executor-backend ray --gpu-memory-utilization 0.8")
+        self.assertEqual(self.calls("pip"), [])
+
+    def test_ray_is_installed_where_the_image_lacks_it(self) -> None:
+        (self.root / "bin/ray").unlink()
+        self.hook("spark-a", "pip", "exec sleep 60")
+        self.hook("spark-b", "pip", "exit 9")
+        self.complete(["vllm/serve", "--backend", "ray", *PAIR, "--", MODEL], 9)
+        self.assertIn("ray[default]", self.calls("pip", "install", "spark-b")[0].arguments)
+
+    def test_a_failure_on_one_node_stops_the_other(self) -> None:
+        self.hook("spark-b", "vllm", "echo out of memory; exit 3")
+        output = self.complete(["vllm/serve", *PAIR, "--", MODEL], 3)
+        self.assertIn("spark-b: out of memory", output)
+        self.assertIn("spark-b ended with status 3", output)
+
+    def test_containers_do_not_outlive_a_killed_launcher(self) -> None:
+        process = self.start(["vllm/serve", *PAIR, "--", MODEL])
+        self.wait_until(lambda: len(self.calls("vllm")) == 2, process)
+        process.kill()
+        self.finish(process, -signal.SIGKILL)
+
+
+class Torchrun(LauncherTest):
+    def test_the_check(self) -> None:
+        self.complete(commands_in("torchrun")[0])
+        script = (EXAMPLES / "torchrun/check.py").read_text().rstrip()
+        compile(script, "check.py", "exec")
+        for rank, node in enumerate(PAIR):
+            self.container_on(node)
+            [torchrun] = self.calls("torchrun", node=node)
+            self.assert_has(torchrun.variables, {**PLUGIN, **MANAGEMENT})
+            self.assertEqual(torchrun.arguments, [
+                "--nnodes", "2", "--nproc-per-node", "1", "--node-rank", str(rank), "--master-addr", HEAD,
+                "--local-addr", ADDRESSES[node], "--no-python", "python3", "-c", script])
+
+    def test_a_folder(self) -> None:
+        job = self.root / "spark-a/home/job"
+        self.assertIn("has no folder", self.complete(commands_in("torchrun")[1], 1))
+        job.mkdir()
+        self.complete(commands_in("torchrun")[1])
+        for node in PAIR:
+            container = self.container_on(node)
+            self.assertEqual([container.mounts()["/job"], container.values("--workdir")], [(str(job), False), ["/job"]])
+
+    def test_text_reaches_three_nodes_unchanged(self) -> None:
+        job = self.root / "my, \"job's\" $HOME"
+        job.mkdir()
+        for index, node in enumerate(ADDRESSES):
+            (self.root / node / "wlP9s9").write_text(f"10.0.0.{index}")
+        self.complete(["torchrun/launch", "--folder", str(job), "--interface", "wlP9s9", "-e", "NOTE=" + AWKWARD[4],
+                       "-e", "NCCL_NET=IB", *ADDRESSES, "--", *AWKWARD])
+        for node in ADDRESSES:
+            [torchrun] = self.calls("torchrun", node=node)
+            self.assertEqual(torchrun.arguments[10:], AWKWARD)
+            self.assertEqual([torchrun.values("--nnodes"), torchrun.values("--master-addr")], [["3"], ["10.0.0.0"]])
+            self.assert_has(torchrun.variables, {"NOTE": AWKWARD[4], "NCCL_NET": "IB", "GLOO_SOCKET_IFNAME": "wlP9s9"})
+            self.assertEqual(self.calls("docker", "run", node)[0].mounts()["/job"][0], str(job))
+
+    def test_a_variable_that_bash_keeps_read_only_does_not_stall_the_container(self) -> None:
+        self.complete(["torchrun/launch", "-e", "UID=1000", *PAIR, "--", "train.py"])
+        self.assertEqual(len(self.calls("torchrun")), 2)
+
+    def test_a_node_outlasts_one_that_has_ended_and_left_its_input_non_blocking(self) -> None:
+        self.hook("spark-b", "docker", '[[ $1 != run ]] || { dd iflag=nonblock count=0; : >"$CLUSTER/set"; exit; }')
+        self.hook("spark-a", "docker",
+                  '[[ $1 != run ]] || for _ in {1..999}; do [[ -e $CLUSTER/set ]] || sleep .02; done')
+        self.hook("spark-a", "torchrun", "sleep 0.1; echo done")
+        self.assertIn("spark-a: done", self.complete(["torchrun/launch", *PAIR, "--", "train.py"]))
+
+
+class Refusals(LauncherTest):
+    def test_a_bad_command_line_calls_nothing(self) -> None:
+        model = ["--", MODEL]
+        for arguments, reason in [
+                (["spark-a", *model], "two hosts or more"),
+                (["spark-a", "spark-a", *model], "named twice"),
+                (["spark-a", "-spark-b", *model], "is not an option"),
+                (["spark-a", "spark-b; uname", *model], "is not a host name"),
+                (["spark-a", "me@spark-b", *model], "~/.ssh/config"),
+                ([*(f"spark-{number}" for number in range(65)), *model], "at most 64"),
+                (["--interface", "a b", *PAIR, *model], "not the name of an interface"),
+                (["--image", "-it", *PAIR, *model], "not the name of an image"),
+                (["--backend", "mpi", *PAIR, *model], "mp or ray"),
+                (["-e", "HF_TOKEN", *PAIR, *model], "NAME=VALUE, not"),
+                ([*PAIR, "--image"], "lacks its value"),
+                (PAIR, "name the model")]:
+            with self.subTest(reason):
+                self.assertIn(reason, self.complete(["vllm/serve", *arguments], 2))
+        self.assertEqual(self.calls(), [])
+
+    def test_a_host_that_is_not_ready_keeps_every_container_from_starting(self) -> None:
+        for program, hook, reason in [
+                ("ip", "exit 1", "spark-b has no IPv4 address on enP7s7"),
+                ("ip", f"echo 2: enP7s7 inet {HEAD}/24; exit", "already named"),
+                ("spark-net", "exit 127", "install spark-net there"),
+                ("docker", "exit 1", "Docker on spark-b cannot get")]:
+            with self.subTest(reason):
+                self.hook("spark-b", program, hook)
+                self.assertIn(reason, self.complete(["vllm/serve", *PAIR, "--", MODEL], 1))
+                self.hook("spark-b", program, "")
+        self.assertIn("cannot log in to spark-z", self.complete(["vllm/serve", "spark-a", "spark-z", "--", MODEL], 1))
+        self.assertEqual(len(self.calls("docker", "pull", "spark-b")), 1)
+        self.assertEqual(self.calls("docker", "run"), [])
+
+
+if __name__ == "__main__":
+    unittest.main()

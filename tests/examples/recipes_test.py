@@ -1,0 +1,68 @@
+"""The commands on the examples' pages that call no script of ours."""
+import tarfile
+import unittest
+
+from cluster import ADDRESSES, EXAMPLES, MANAGEMENT, PAIR, PLUGIN, STAND_IN, Call, ClusterTest, commands_in
+
+
+class Recipes(ClusterTest):
+    def test_bind_mount(self) -> None:
+        self.complete(commands_in("container")[0])
+        [container] = self.calls("docker", "run")
+        self.assert_plugin_flags(container, "spark-a")
+        self.assert_host_access(container)
+
+    def test_dockerfile(self) -> None:
+        _, build, run = commands_in("container")
+        self.hook("spark-a", "docker", '[[ $1 != build ]] || cat >"$CLUSTER/context.tar"')
+        self.complete(build.replace("/usr/lib/aarch64-linux-gnu", str(self.root / "spark-a/lib")) + run)
+        base, copy, preset = (line.split() for line in (EXAMPLES / "container/Dockerfile").read_text().splitlines())
+        self.assertEqual([base[0], copy[0], copy[2], preset[0]], ["FROM", "COPY", "/usr/lib/", "ENV"])
+        self.assertEqual(dict(entry.split("=") for entry in preset[1:]), PLUGIN)
+        with tarfile.open(self.root / "context.tar") as context:
+            self.assertEqual(context.getnames(), ["Dockerfile", copy[1]])
+        built, container = self.calls("docker")
+        self.assertEqual(built.values("-t"), container.arguments[-1:])
+        self.assert_host_access(container)
+        self.assertEqual(container.values("--device") + container.values("--ulimit"), ["/dev/infiniband", "memlock=-1"])
+
+    def test_run_cluster(self) -> None:
+        (self.root / "work/run_cluster.sh").symlink_to(STAND_IN)
+        for node, role, command in zip(PAIR, ["--head", "--worker"], commands_in("vllm")[2:4], strict=True):
+            self.complete(command, node=node)
+            [script] = self.calls("run_cluster.sh", node=node)
+            self.assertEqual(script.arguments[1:4],
+                             [ADDRESSES["spark-a"], role, str(self.root / node / "home/.cache/huggingface")])
+            self.assert_plugin_flags(script, node)
+            self.assert_has(self.docker_variables(script), {**MANAGEMENT, "VLLM_HOST_IP": ADDRESSES[node]})
+
+    def test_eugrs_launcher(self) -> None:
+        (self.root / "work/launch-cluster.sh").symlink_to(STAND_IN)
+        self.complete(commands_in("vllm")[4])
+        [script] = self.calls("launch-cluster.sh")
+        # The launcher splits the value at spaces, on the head and again over ssh.
+        extra = script.variables["VLLM_SPARK_EXTRA_DOCKER_ARGS"].split()
+        self.assert_plugin_flags(Call("", "docker", extra, {}), "spark-a")
+        self.assertEqual(script.values("--nodes"), [",".join(ADDRESSES[node] for node in PAIR)])
+        self.assertEqual(script.values("--eth-if"), ["enP7s7"])
+
+    def test_torchrun_without_a_container(self) -> None:
+        self.complete(commands_in("torchrun")[2])
+        [torchrun] = self.calls("torchrun")
+        self.assert_has(torchrun.variables, {**PLUGIN, **MANAGEMENT})
+        self.assertTrue((self.root / "work" / torchrun.arguments[-1]).is_file())
+
+    def test_netplan(self) -> None:
+        self.complete(commands_in("netplan")[0])
+        install, apply = self.calls("sudo")
+        self.assertEqual(install.values("-m"), ["600"])
+        self.assertTrue((self.root / "work" / install.arguments[-2]).is_file())
+        self.assertEqual(apply.arguments, ["netplan", "apply"])
+
+    def test_no_page_has_a_command_that_is_not_run(self) -> None:
+        tested = {"container": 3, "nccl-tests": 2, "netplan": 1, "torchrun": 3, "vllm": 5}
+        self.assertEqual({example: len(commands_in(example)) for example in tested}, tested)
+
+
+if __name__ == "__main__":
+    unittest.main()
