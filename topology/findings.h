@@ -14,12 +14,18 @@ struct Finding {
   std::string cost;  // may be empty
   std::string remedy;
   bool serious = false;  // costs a tenth of the speed or more, or overrules the user, so it goes to stderr
+  // For a finding about one host: its kind, which never changes, and the halves at fault as halfName gives them.
+  std::string cause;
+  std::vector<std::string> halves;
 
   std::string line() const;
 };
 
 // What this host's own snapshot and settings show, where it can use RDMA at all.
 std::vector<Finding> hostFindings(const HostSnapshot& host, const Settings& settings);
+
+// Why the entry at NCCL_IB_GID_INDEX will be overruled whatever the peer, such as "is empty"; or nothing.
+std::string faultOfPin(const HostSummary& host, const HalfSummary& half);
 
 struct FailedProbe {
   enum class Cause : uint8_t {

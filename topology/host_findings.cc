@@ -67,7 +67,8 @@ class HostChecks {
     findings_.push_back({.evidence = "NCCL_SPARK_PORTS names " + bounded(listSome(absent, 4), kMaxSettingLength) +
                                      ", not found" + onHost_ + ", so such entries were ignored",
                          .remedy = "correct the names as ibv_devices shows them, or unset NCCL_SPARK_PORTS",
-                         .serious = !someEntryApplies});
+                         .serious = !someEntryApplies,
+                         .cause = "ports-setting-wrong"});
   }
 
   void checkHcaList() {
@@ -79,7 +80,8 @@ class HostChecks {
                                      " leaves no half that is up" + onHost_ + ", so it was overruled to use " +
                                      listSome(used, 4),
                          .remedy = "unset NCCL_IB_HCA",
-                         .serious = true});
+                         .serious = true,
+                         .cause = "hca-list-wrong"});
   }
 
   void checkTwin(const HalfInfo& half, const HalfInfo& twin) {
@@ -90,20 +92,26 @@ class HostChecks {
                                        ", which stays idle" + onHost_,
                            .cost = cost,
                            .remedy = "unset NCCL_IB_HCA, or let it allow " + halfName(twin) + " too",
-                           .serious = true});
+                           .serious = true,
+                           .cause = "hca-list-omits-half",
+                           .halves = {halfName(twin)}});
     } else {
       findings_.push_back(
           {.evidence = halfName(twin) + onHost_ + " is down while its twin " + halfName(half) + " is up",
            .cost = cost,
            .remedy = "bring " + interfaceOf(twin) + " up with ip link set, and keep it up in netplan",
-           .serious = true});
+           .serious = true,
+           .cause = "half-down",
+           .halves = {halfName(twin)}});
     }
   }
 
   void checkSubnetManager(const HalfInfo& half) {
     if (!half.infiniBand || half.state != HalfInfo::State::kInit) return;
     findings_.push_back({.evidence = "InfiniBand port " + halfName(half) + onHost_ + " is in INIT, so it is not used",
-                         .remedy = "start a subnet manager such as opensm on one host"});
+                         .remedy = "start a subnet manager such as opensm on one host",
+                         .cause = "no-subnet-manager",
+                         .halves = {halfName(half)}});
   }
 
   void checkLinks(const Halves& port, uint32_t wireMbps) {
@@ -119,8 +127,12 @@ class HostChecks {
     if (even && !limitsWire) return;
 
     std::vector<std::string> narrow;
-    for (const HalfInfo* half : port)
-      if (even || linkMbps(*half) < widestMbps) narrow.push_back(halfName(*half) + " at " + describeLink(*half));
+    std::vector<std::string> names;
+    for (const HalfInfo* half : port) {
+      if (!even && linkMbps(*half) == widestMbps) continue;
+      names.push_back(halfName(*half));
+      narrow.push_back(names.back() + " at " + describeLink(*half));
+    }
     // A lone half on a link as good as a Spark's is simply how that host is built.
     const bool asBuilt = port.size() == 1 && widestMbps >= kSparkLinkMbps;
     findings_.push_back(
@@ -128,7 +140,9 @@ class HostChecks {
          .cost = limitsWire ? "the port carries about " + speedText(totalMbps) + " of its " + speedText(wireMbps) : "",
          .remedy = "update the firmware with fwupdmgr and power-cycle (a Spark's links train at 32 GT/s x4); on other "
                    "hosts, use a wider slot",
-         .serious = limitsWire && !asBuilt});
+         .serious = limitsWire && !asBuilt,
+         .cause = "pcie-narrow",
+         .halves = names});
   }
 
   // Only advice, since a switch with 100G ports is a sound layout.
@@ -136,22 +150,28 @@ class HostChecks {
     if (!linkIsKnown(half) || half.wireMbps == 0 || half.wireMbps >= kSparkWireMbps) return;
     findings_.push_back({.evidence = "the port of " + halfName(half) + onHost_ + " runs at " + speedText(half.wireMbps),
                          .cost = "it can run at " + speedText(kSparkWireMbps),
-                         .remedy = "if the switch and cable can too, force that speed on the switch port"});
+                         .remedy = "if the switch and cable can too, force that speed on the switch port",
+                         .cause = "port-slow",
+                         .halves = {halfName(half)}});
   }
 
   void checkMtu() {
     std::vector<std::string> interfaces;
+    std::vector<std::string> names;
     uint32_t smallest = kLargestMtu;
     for (const HalfInfo& half : host_.halves) {
       if (!list_.usable(half) || half.infiniBand || half.mtu >= kLargestMtu) continue;
       interfaces.push_back(interfaceOf(half));
+      names.push_back(halfName(half));
       smallest = std::min(smallest, half.mtu);
     }
     if (interfaces.empty()) return;
     findings_.push_back({.evidence = format("the MTU of %s%s allows RoCE packets of only %u bytes",
                                             listSome(interfaces, 4).c_str(), onHost_.c_str(), smallest),
                          .cost = mtuCost(smallest, kLargestMtu),
-                         .remedy = "set mtu: 9000 in netplan on every host, and allow jumbo frames on any switch"});
+                         .remedy = "set mtu: 9000 in netplan on every host, and allow jumbo frames on any switch",
+                         .cause = "mtu-small",
+                         .halves = names});
   }
 
   const HostSnapshot& host_;
@@ -197,12 +217,16 @@ std::optional<Finding> judgeCounters(const std::string& half, const HalfCounters
         .evidence = half + " is losing packets: " + tally(losses, "loss events"),
         .cost = "each loss resends all that was in flight, which can take most of the bandwidth",
         .remedy = "try another cable or switch port; on a breakout, force the speed with auto-negotiation off",
-        .serious = true};
+        .serious = true,
+        .cause = "packet-loss",
+        .halves = {half}};
   if (const uint64_t notices = after.congestionEvents - before.congestionEvents; heavy(notices, kPacketsPerCongestion))
     return Finding{.evidence = half + " is congested: " + tally(notices, "congestion notices"),
                    .cost = "the NIC slows down for each",
                    .remedy = "look for a slower port or other traffic on the switch, and check its ECN thresholds",
-                   .serious = true};
+                   .serious = true,
+                   .cause = "congestion",
+                   .halves = {half}};
   return std::nullopt;
 }
 

@@ -3,11 +3,13 @@
 
 #include <string>
 
-#include "topology/snapshot.h"
+#include "topology/findings.h"
 
 namespace spark {
 
-// Empty if a half is up.
+// Nothing if a half is up.
+std::optional<Finding> obstacleFinding(const HostSnapshot& host);
+// The same on one line, or empty.
 std::string findObstacle(const HostSnapshot& host);
 
 // Empty if the process may pin any amount of memory.

@@ -30,12 +30,9 @@ struct UsedPath {
 };
 
 std::string whyPinWasOverruled(const HostEnd& end, const GidSummary& pinned) {
-  if (isEmptyEntry(pinned)) return "is empty";
-  const std::string holds = "holds " + pinned.gid.address.text();
-  if (pinned.gid.type == GidType::kRoceV1) return holds + " for RoCE v1, which is a last resort";
-  if (!pinned.assigned) return holds + ", which its interface does not own";
-  if (exposedToArpFlux(end.host, end.half, pinned)) return holds + ", whose subnet two halves share (ARP flux)";
-  return holds + ", but " + end.gid.address.text() + " gave the better path";
+  const std::string fault = faultOfPin(end.host, end.half);
+  if (!fault.empty()) return fault;
+  return "holds " + pinned.gid.address.text() + ", but " + end.gid.address.text() + " gave the better path";
 }
 
 class PathChecks {
@@ -189,6 +186,17 @@ class PathChecks {
 };
 
 }  // namespace
+
+std::string faultOfPin(const HostSummary& host, const HalfSummary& half) {
+  const GidSummary* pinned = pinnedGid(half);
+  if (!pinned) return "";
+  if (isEmptyEntry(*pinned)) return "is empty";
+  const std::string holds = "holds " + pinned->gid.address.text();
+  if (pinned->gid.type == GidType::kRoceV1) return holds + " for RoCE v1, which is a last resort";
+  if (!pinned->assigned) return holds + ", which its interface does not own";
+  const bool shared = pinned->vlan == 0 && exposedToArpFlux(host, half, *pinned);
+  return shared ? holds + ", whose subnet two halves share (ARP flux)" : "";
+}
 
 std::vector<Finding> pathFindings(const HostSummary& local, const HostSummary& remote,
                                   const std::vector<Candidate>& kept, const std::vector<FailedProbe>& failed) {
