@@ -22,6 +22,7 @@ struct Diagnosed {
   };
   std::vector<Step> steps;  // none where no command can mend it
   bool advice = false;      // its cost is small, so it does not fail
+  std::string check;        // the one that found it, as `Diagnosis::fine` would name it; may be empty
 };
 
 struct Unchecked {

@@ -1,13 +1,38 @@
-#include "spark/failure.h"
-#include "tools/command.h"
+// `snapshot`: saves what `doctor` reads.
+#include <nlohmann/json.hpp>
+
+#include "spark/text.h"
+#include "tools/host/snapshot_file.h"
 
 namespace spark {
 namespace {
 
 class SnapshotCommand final : public Command {
  public:
-  Usage usage() override { return {.name = "snapshot", .examples = {"spark-net snapshot"}}; }
-  Exit run(Console& /*console*/) override { throw Failure(Failure::Kind::kUsage, "this build has no snapshot command"); }
+  Usage usage() override {
+    return {.name = "snapshot",
+            .summary = "Write what doctor reads as JSON, for a bug report or doctor --from",
+            .examples = {"spark-net snapshot spark-1.json", "ssh spark-2 spark-net snapshot > spark-2.json"},
+            .options = {{.name = "FILE", .help = "Where to write it; standard output if left out", .target = &path_}}};
+  }
+
+  Exit run(Console& console) override {
+    const Examination examination = examineThisHost();
+    if (path_.empty() || path_ == "-") {
+      console.out << snapshotText(examination);
+      return Exit::kHealthy;
+    }
+    saveSnapshot(examination, path_);
+    if (console.json) {
+      console.print({{"file", path_}});
+    } else {
+      console.err << printable("Wrote " + path_ + ". It holds this host's name, addresses and NCCL settings.") << '\n';
+    }
+    return Exit::kHealthy;
+  }
+
+ private:
+  std::string path_;
 };
 
 }  // namespace

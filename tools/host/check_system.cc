@@ -1,0 +1,144 @@
+// Pinned memory, and the CPUs to which processes are bound.
+#include "settings/channel_plan.h"
+#include "spark/text.h"
+#include "tools/host/checkup.h"
+#include "tools/host/remedies.h"
+#include "topology/hca_list.h"
+#include "topology/obstacles.h"
+#include "topology/wording.h"
+
+namespace spark {
+namespace {
+
+void checkMemlock(Checkup& checkup) {
+  // A ring communicator at the default cap, with each buffer registered on both halves. vLLM makes several.
+  constexpr uint64_t kCommunicatorBytes = uint64_t{2} * 8 * nccl::kPinnedKibPerChannel * 1024;
+  constexpr uint64_t kEnoughCommunicators = 6;
+  const Examination& examined = checkup.examined;
+  const std::string advice = memlockAdvice(examined.host);
+  if (advice.empty() || *examined.host.memlockBytes >= kEnoughCommunicators * kCommunicatorBytes)
+    return checkup.report("memlock", {});
+
+  const bool container = inContainer(examined);
+  Diagnosed finding{.cause = "memlock-low",
+                    .evidence = advice.substr(0, advice.find(';')),
+                    .cost = format("a communicator needs about %d MiB, and past the limit ibv_reg_mr fails with ENOMEM",
+                                   static_cast<int>(kCommunicatorBytes >> 20)),
+                    .remedy = container ? "start the container with --ulimit memlock=-1"
+                                        : "lift it for this shell and for later logins; a systemd service needs "
+                                          "LimitMEMLOCK=infinity, and a container --ulimit memlock=-1",
+                    .advice = !container && !checkup.jobsStartHere()};
+  if (!container)
+    finding.steps = {
+        rootStep(examined, "prlimit --pid $$ --memlock=unlimited"),
+        {examined.host.name, "printf '%s - memlock unlimited\\n' '*' root | " +
+                                 rootStep(examined, "tee /etc/security/limits.d/90-spark-net.conf").command}};
+  checkup.report("memlock", {finding});
+}
+
+void checkKernelMemory(Checkup& checkup) {
+  const char* check = "kernel memory";
+  const Examination& examined = checkup.examined;
+  if (!examined.system) return checkup.skip(check, kNotInSnapshot);
+  // A kernel without CMA lists neither, and cannot have the fault.
+  const uint64_t total = examined.system->cmaTotalKib.value_or(0);
+  const uint64_t free = examined.system->cmaFreeKib.value_or(0);
+  if (free <= total) return checkup.report(check, {});
+  Diagnosed finding{.cause = "cma-miscounted",
+                    .evidence = "/proc/meminfo has CmaFree (" + std::to_string(free) + " kB) above CmaTotal (" +
+                                std::to_string(total) + " kB) on kernel " + examined.system->kernel,
+                    .cost = "ibv_reg_mr can fail with ENOMEM whatever the memlock limit",
+                    .remedy = "add kho=off to the host's kernel command line, and reboot"};
+  if (!inContainer(examined))
+    finding.steps = {writeStep(examined, "/etc/default/grub.d/90-spark-net.cfg",
+                               "GRUB_CMDLINE_LINUX=\"$GRUB_CMDLINE_LINUX kho=off\""),
+                     rootStep(examined, "update-grub")};
+  checkup.report(check, {finding});
+}
+
+// Old releases of hwloc split a GB10's ten fast cores into three kinds, so the best kind alone would be one core.
+// All are fast that are nearer to the best than to the worst; and all are if those two are close.
+CpuSet fastCpus(const std::vector<CpuFacts::Kind>& kinds) {
+  if (kinds.empty()) return ~CpuSet();
+  const auto [worst, best] = std::ranges::minmax(kinds, {}, &CpuFacts::Kind::speed);
+  if (worst.speed == 0 || best.speed * 100 < worst.speed * 115) return ~CpuSet();
+  CpuSet fast;
+  for (const CpuFacts::Kind& kind : kinds)
+    if (2 * kind.speed > worst.speed + best.speed) fast |= kind.cpus;
+  return fast;
+}
+
+// All of them where the kernel places a half on no node, as on a Spark.
+CpuSet cpusNearPorts(const Checkup& checkup) {
+  const HcaList list(checkup.examined.host, checkup.reading.settings);
+  CpuSet near;
+  for (const HalfInfo& half : checkup.examined.host.halves) {
+    if (!list.usable(half)) continue;
+    const HalfDetails* details = checkup.examined.detailsOfHalf(halfName(half));
+    if (!details || !details->numaNode) return ~CpuSet();
+    for (const CpuFacts::Node& node : checkup.examined.cpus->nodes)
+      if (node.number == details->numaNode) near |= node.cpus;
+  }
+  return near.any() ? near : ~CpuSet();
+}
+
+// Completes `finding` if a process may use none of the `good` CPUs.
+void addMisbound(const Checkup& checkup, const CpuSet& good, Diagnosed finding, std::vector<Diagnosed>& findings) {
+  const Examination& examined = checkup.examined;
+  const CpuSet proxyCpus = parseCpuList(valueIn(checkup.environment, "NCCL_PROXY_CPUSET")).value_or(CpuSet());
+  std::vector<std::string> bound;
+  for (const CpuFacts::Process& process : examined.cpus->processes) {
+    const bool ours = process.id == 0;
+    const CpuSet& cpus = ours && proxyCpus.any() ? proxyCpus : process.cpus;
+    if (cpus.none() || (cpus & good).any()) continue;
+    const std::string who = !ours             ? format("process %u (%s)", process.id, process.name.c_str())
+                            : proxyCpus.any() ? "NCCL's proxy, by NCCL_PROXY_CPUSET,"
+                                              : "this process";
+    bound.push_back(who + " is bound to CPU " + cpuListText(cpus));
+    if (ours && proxyCpus.any()) {
+      appendSteps(finding.steps, unsetSteps(examined, "NCCL_PROXY_CPUSET"));
+    } else if (!ours) {
+      finding.steps.push_back(
+          rootStep(examined, format("taskset -a -p -c %s %u", cpuListText(good).c_str(), process.id)));
+    }
+  }
+  if (bound.empty()) return;
+  finding.evidence = listSome(bound, 4) + finding.evidence + cpuListText(good);
+  finding.remedy =
+      "start jobs with mpirun --bind-to none, which the last command makes Open MPI 4's default, or set "
+      "NCCL_PROXY_CPUSET to those CPUs";
+  finding.steps.push_back(
+      {examined.host.name, "mkdir -p ~/.openmpi && echo hwloc_base_binding_policy=none >> ~/.openmpi/mca-params.conf"});
+  findings.push_back(std::move(finding));
+}
+
+void checkBinding(Checkup& checkup) {
+  const char* check = "CPU binding";
+  const std::optional<CpuFacts>& cpus = checkup.examined.cpus;
+  if (!cpus) return checkup.skip(check, kNotInSnapshot);
+  if (!cpus->error.empty()) return checkup.skip(check, cpus->error);
+  std::vector<Diagnosed> findings;
+  addMisbound(checkup, fastCpus(cpus->kinds),
+              {.cause = "bound-to-slow-cores",
+               .evidence = "; the fast cores are ",
+               .cost = "NCCL's proxy thread polls on a slow core, which adds latency and jitter to every collective"},
+              findings);
+  addMisbound(checkup, cpusNearPorts(checkup),
+              {.cause = "bound-to-far-node",
+               .evidence = "; the ports' NUMA node has CPUs ",
+               .cost = "every buffer and completion crosses between NUMA nodes, which costs latency and bandwidth"},
+              findings);
+  if (findings.empty() && cpus->kinds.size() > 1 && std::ranges::count(cpus->kinds, 0U, &CpuFacts::Kind::speed) != 0)
+    return checkup.skip(check, "hwloc cannot tell which cores are fast");
+  checkup.report(check, findings);
+}
+
+}  // namespace
+
+void checkSystem(Checkup& checkup) {
+  checkMemlock(checkup);
+  checkKernelMemory(checkup);
+  checkBinding(checkup);
+}
+
+}  // namespace spark

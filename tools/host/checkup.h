@@ -1,0 +1,39 @@
+// One host's diagnosis while it is being made. Each file named check_*.cc adds a group of checks.
+#pragma once
+
+#include "settings/reading.h"
+#include "tools/host/examination.h"
+#include "tools/host/plugin_choice.h"
+
+namespace spark {
+
+inline constexpr const char* kNotInSnapshot = "the snapshot does not have it";
+
+class Checkup {
+ public:
+  explicit Checkup(const Examination& examination);
+
+  // Records what a check found, which makes it fine if that is nothing.
+  void report(const std::string& check, std::vector<Diagnosed> findings);
+  void skip(const std::string& check, const std::string& why);
+
+  // Jobs often run in containers, with libraries and limits of their own. What is wrong with those of a shell fails
+  // only if there is a sign that jobs start from it.
+  bool jobsStartHere() const { return !choice.library.empty() || choice.demanded; }
+  // Adds where a variable is set, if that is known: "NCCL_NET=IB (in /etc/nccl.conf)".
+  std::string describeVariable(const std::string& name) const;
+
+  const Examination& examined;
+  const Environment environment;
+  const Reading reading;
+  const PluginChoice choice;
+  Diagnosis diagnosis;
+};
+
+void checkPorts(Checkup& checkup);
+// For a host with a port that is up.
+void checkAddresses(Checkup& checkup);
+void checkNccl(Checkup& checkup);
+void checkSystem(Checkup& checkup);
+
+}  // namespace spark

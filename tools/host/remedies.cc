@@ -1,0 +1,170 @@
+#include "tools/host/remedies.h"
+
+#include "spark/text.h"
+
+namespace spark {
+namespace {
+
+// One change to an interface, in the words of each tool.
+struct InterfaceChange {
+  std::string subject;  // names the file of its udev rule
+  std::vector<std::string> ip;
+  std::vector<std::string> netplan;
+  std::string networkManager;
+};
+
+// A container's root is not the host's, and the network and kernel can be changed only on the host.
+Diagnosed::Step hostStep(const Examination& host, const std::string& command) {
+  return inContainer(host) ? Diagnosed::Step{host.host.name, "sudo " + command} : rootStep(host, command);
+}
+
+Diagnosed::Step netplanStep(const Examination& host, const std::string& interface, const std::string& assignment) {
+  std::string key;
+  for (const char letter : interface) key += letter == '.' ? std::string("\\.") : std::string(1, letter);
+  return hostStep(host, "netplan set --origin-hint 90-spark-net " + shellWord("ethernets." + key + "." + assignment));
+}
+
+RemedySteps lastingSteps(const Examination& host, const std::string& interface, const InterfaceChange& change) {
+  const SystemFacts system = host.system.value_or(SystemFacts{});
+  const InterfaceDetails* found = host.detailsOfInterface(interface);
+  const InterfaceDetails details = found ? *found : InterfaceDetails{};
+
+  // A profile that netplan does not know by this interface's name would compete with one that it wrote.
+  if (!details.inNetplan && isPlainName(details.connection))
+    return {hostStep(host, "nmcli connection modify " + details.connection + " " + change.networkManager),
+            hostStep(host, "nmcli connection up " + details.connection)};
+  // A container does not show what its host has, and DGX OS has netplan.
+  if (details.inNetplan || system.hasNetplan || system.container) {
+    RemedySteps steps;
+    for (const std::string& assignment : change.netplan) steps.push_back(netplanStep(host, interface, assignment));
+    steps.push_back(hostStep(host, "netplan apply"));
+    return steps;
+  }
+  if (system.hasNetworkManager) {
+    const std::string profile = "spark-net-" + interface;
+    return {hostStep(host, "nmcli connection add type ethernet con-name " + profile + " ifname " + interface +
+                               " ipv4.method disabled ipv6.method link-local"),
+            hostStep(host, "nmcli connection modify " + profile + " " + change.networkManager),
+            hostStep(host, "nmcli connection up " + profile)};
+  }
+  std::string rule = "ACTION==\"add\", SUBSYSTEM==\"net\", NAME==\"" + interface + "\"";
+  for (const std::string& arguments : change.ip) rule += ", RUN+=\"/sbin/ip " + arguments + "\"";
+  return {writeStep(host, "/etc/udev/rules.d/90-spark-net-" + interface + "-" + change.subject + ".rules", rule)};
+}
+
+// The name goes into YAML and udev rules too, where a shell's quoting would not protect it.
+template <class Describe>
+RemedySteps changeSteps(const Examination& host, const std::vector<std::string>& interfaces, Describe describe) {
+  if (!std::ranges::all_of(interfaces, isPlainName)) return {};
+  RemedySteps steps;
+  for (const std::string& interface : interfaces)
+    for (const std::string& arguments : describe(interface).ip) appendSteps(steps, {hostStep(host, "ip " + arguments)});
+  for (const std::string& interface : interfaces)
+    appendSteps(steps, lastingSteps(host, interface, describe(interface)));
+  return steps;
+}
+
+}  // namespace
+
+bool isPlainName(const std::string& name) {
+  const auto plain = [](char letter) {
+    return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '.' || letter == '_' || letter == '-';
+  };
+  return !name.empty() && name.front() != '-' && std::ranges::all_of(name, plain);
+}
+
+bool inContainer(const Examination& host) { return host.system && host.system->container; }
+
+void appendSteps(RemedySteps& steps, const RemedySteps& more) {
+  for (const Diagnosed::Step& step : more) {
+    std::erase_if(steps,
+                  [&](const Diagnosed::Step& old) { return old.host == step.host && old.command == step.command; });
+    steps.push_back(step);
+  }
+}
+
+Diagnosed::Step rootStep(const Examination& host, const std::string& command) {
+  return {host.host.name, host.system && host.system->root ? command : "sudo " + command};
+}
+
+Diagnosed::Step writeStep(const Examination& host, const std::string& path, const std::string& line) {
+  return {host.host.name, "echo " + shellWord(line) + " | " + hostStep(host, "tee " + shellWord(path)).command};
+}
+
+RemedySteps editSteps(const Examination& host, const std::string& path, const std::string& script) {
+  if (path != printable(path) || path.starts_with('-')) return {};
+  const std::string command = "sed -i -E --follow-symlinks " + shellWord(script) + " " + shellWord(path);
+  return {path.starts_with("/etc/") ? rootStep(host, command) : Diagnosed::Step{host.host.name, command}};
+}
+
+RemedySteps addressSteps(const Examination& host, const std::string& interface, const std::string& cidr) {
+  if (cidr.find_first_not_of("0123456789./") != std::string::npos) return {};
+  return changeSteps(host, {interface}, [&](const std::string& name) {
+    return InterfaceChange{"address",
+                           {"address replace " + cidr + " dev " + name},
+                           {"addresses=[" + cidr + "]", "dhcp4=false"},
+                           "ipv4.method manual +ipv4.addresses " + cidr};
+  });
+}
+
+RemedySteps mtuSteps(const Examination& host, const std::vector<std::string>& interfaces, uint32_t mtu) {
+  const std::string bytes = std::to_string(mtu);
+  return changeSteps(host, interfaces, [&](const std::string& name) {
+    return InterfaceChange{
+        "mtu", {"link set dev " + name + " mtu " + bytes}, {"mtu=" + bytes}, "802-3-ethernet.mtu " + bytes};
+  });
+}
+
+RemedySteps linkUpSteps(const Examination& host, const std::vector<std::string>& interfaces) {
+  return changeSteps(host, interfaces, [](const std::string& name) {
+    // netplan brings up whatever it is told of. As optional, a port with no cable does not hold up the boot.
+    return InterfaceChange{"up", {"link set dev " + name + " up"}, {"optional=true"}, "connection.autoconnect yes"};
+  });
+}
+
+RemedySteps unbondSteps(const Examination& host, const std::string& bond) {
+  const InterfaceDetails* details = host.detailsOfInterface(bond);
+  if (!details || !isPlainName(bond) || !std::ranges::all_of(details->bondMembers, isPlainName)) return {};
+  RemedySteps steps{hostStep(host, "ip link delete dev " + bond)};
+  for (const std::string& member : details->bondMembers)
+    steps.push_back(hostStep(host, "ip link set dev " + member + " up"));
+  if (details->inNetplan && bond.find('.') == std::string::npos) {
+    appendSteps(steps, {hostStep(host, "netplan set bonds." + bond + "=null"), hostStep(host, "netplan apply")});
+  } else if (isPlainName(details->connection)) {
+    steps.push_back(hostStep(host, "nmcli connection delete " + details->connection));
+  }
+  return steps;
+}
+
+RemedySteps strictArpSteps(const Examination& host) {
+  const std::string settings = "net.ipv4.conf.all.arp_ignore=1 net.ipv4.conf.all.arp_announce=2";
+  return {hostStep(host, "sysctl -w " + settings),
+          {host.host.name,
+           "printf '%s\\n' " + settings + " | " + hostStep(host, "tee /etc/sysctl.d/90-spark-net.conf").command}};
+}
+
+RemedySteps unsetSteps(const Examination& host, const std::string& name) {
+  if (!host.variables || !isPlainName(name)) return {};
+  RemedySteps steps;
+  for (const NcclVariable& variable : *host.variables) {
+    if (variable.name != name || variable.unread) continue;
+    if (variable.file.empty()) appendSteps(steps, {{host.host.name, "unset " + name}});
+    for (const std::string& path : variable.file.empty() ? variable.profiles : std::vector{variable.file})
+      appendSteps(steps, editSteps(host, path, "s/^(export )?" + name + "=/# &/"));
+  }
+  return steps;
+}
+
+RemedySteps setSteps(const Examination& host, const std::string& name, const std::string& value) {
+  const std::string assignment = shellWord(name + "=" + value);
+  const NcclVariable* named = host.variable("NCCL_CONF_FILE");
+  const std::string file = named && !named->value.empty() ? "\"$NCCL_CONF_FILE\"" : "~/.nccl.conf";
+  RemedySteps steps = unsetSteps(host, name);
+  std::erase_if(steps, [&](const Diagnosed::Step& step) { return step.command == "unset " + name; });
+  steps.insert(steps.begin(), {host.host.name, "export " + assignment});
+  // The file may not end in a new line.
+  steps.push_back({host.host.name, "printf '\\n%s\\n' " + assignment + " >> " + file});
+  return steps;
+}
+
+}  // namespace spark

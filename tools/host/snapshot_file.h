@@ -1,0 +1,20 @@
+// Snapshots as files. Each call throws a Failure that names the file, the cause and the remedy.
+#pragma once
+
+#include <string>
+
+#include "tools/host/examination.h"
+
+namespace spark {
+
+inline constexpr size_t kLargestSnapshotBytes = 4 << 20;
+
+// "-" is standard input.
+Examination loadSnapshot(const std::string& path);
+Examination parseSnapshot(const std::string& text, const std::string& source);
+
+std::string snapshotText(const Examination& examination);
+// Replaces an earlier snapshot only once the new one is whole, and refuses to replace any other file.
+void saveSnapshot(const Examination& examination, const std::string& path);
+
+}  // namespace spark
