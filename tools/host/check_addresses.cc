@@ -113,9 +113,8 @@ class AddressChecks {
     if (names.empty()) return std::nullopt;
     return Diagnosed{
         .cause = "half-without-address",
-        .evidence =
-            listSome(names, 4) + (names.size() > 1 ? " have" : " has") +
-            (linkLocal ? " no IP address but a link-local IPv6 one" : " no IP address, not even a link-local one"),
+        .evidence = listSome(names, 4) + (names.size() > 1 ? " have" : " has") +
+                    (linkLocal ? " only a link-local IPv6 address" : " no IP address, not even a link-local one"),
         .cost = linkLocal ? "none while the plugin can use that, which crosses no router and goes at each failed try "
                             "of DHCP; NCCL's own transport leaves such a half idle, and gets half of the bandwidth"
                           : "only RoCE v1 is left, which crosses no router and has no ECN; where that fails the half "

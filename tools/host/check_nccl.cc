@@ -153,10 +153,11 @@ class NcclChecks {
     const Reading& reading = checkup_.reading;
     const auto addEach = [&](const std::vector<std::string>& lines, const char* cause, const char* cost, bool advice) {
       for (const std::string& line : lines) {
+        const size_t split = line.rfind(line.ends_with('?') ? "; " : "; unset it");
         findings.push_back({.cause = cause,
-                            .evidence = line.substr(0, line.rfind("; ")),
+                            .evidence = line.substr(0, split),
                             .cost = cost,
-                            .remedy = line.substr(line.rfind("; ") + 2),
+                            .remedy = line.substr(split + 2),
                             .steps = unsetSteps(examined_, line.substr(0, line.find_first_of("= "))),
                             .advice = advice});
       }

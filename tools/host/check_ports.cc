@@ -5,6 +5,7 @@
 #include "topology/hca_list.h"
 #include "topology/obstacles.h"
 #include "topology/pcie.h"
+#include "topology/ports.h"
 #include "topology/wording.h"
 
 namespace spark {
@@ -80,13 +81,41 @@ std::vector<const HalfInfo*> halvesInUse(const Checkup& checkup) {
   return halves;
 }
 
-void reportPluginFindings(Checkup& checkup) {
+// A container may be given only some devices on purpose. It matters where a half is left alone on a wire too fast for
+// it.
+std::vector<Diagnosed> findHiddenTwin(const Checkup& checkup) {
+  const HostSnapshot& host = checkup.examined.host;
+  std::vector<std::string> hidden = host.unusableDevices;
+  for (const std::string& name : host.sysfsDevices) {
+    const auto isAbout = [&](const std::string& line) { return line.starts_with(name + " "); };
+    if (std::ranges::count(host.halves, name, &HalfInfo::name) == 0 &&
+        std::ranges::none_of(host.unusableDevices, isAbout))
+      hidden.push_back(name + " is in sysfs, but libibverbs does not list it");
+  }
+  if (hidden.empty()) return {};
+  for (const Port& port : findPorts(host, checkup.reading.settings)) {
+    const HalfInfo& half = host.halves[port.halves.front()];
+    if (port.halves.size() > 1 || !isUp(half) || uint64_t{linkMbps(half)} * 10 > uint64_t{half.wireMbps} * 9) continue;
+    return {{.cause = "device-unusable",
+             .evidence = halfName(half) + " has no twin, and " + listSome(hidden, 3),
+             .cost = "the port loses up to half of its bandwidth",
+             .remedy = "let the job open every /dev/infiniband/uverbs*; give a container the whole folder with "
+                       "--device /dev/infiniband"}};
+  }
+  return {};
+}
+
+void reportPluginFindings(Checkup& checkup, bool twinIsHidden) {
   // The hardware is checked even under NCCL_IB_DISABLE, which has a finding of its own.
   Settings settings = checkup.reading.settings;
   settings.ibDisable = false;
   const std::vector<Finding> all = hostFindings(checkup.examined.host, settings);
   const bool linksKnown = std::ranges::all_of(halvesInUse(checkup), [](auto* half) { return linkIsKnown(*half); });
   for (const std::string check : {"halves", "PCIe", "speed", "MTU"}) {
+    if (check == "PCIe" && twinIsHidden) {
+      checkup.skip(check, "a half is hidden");
+      continue;
+    }
     std::vector<Diagnosed> findings;
     for (const Finding& finding : all) {
       // Both ports are behind the same two links.
@@ -155,17 +184,9 @@ void checkPorts(Checkup& checkup) {
       checkup.skip(check, "no port is up");
     return;
   }
-  std::vector<Diagnosed> unusable;
-  // An iWARP or EFA device beside the ports is no fault.
-  for (const std::string& device : checkup.examined.host.unusableDevices)
-    if (device.find("cannot be") != std::string::npos)
-      unusable.push_back({.cause = "device-unusable",
-                          .evidence = device,
-                          .cost = "it stays idle; if it is a half, its port loses up to half of its bandwidth",
-                          .remedy = "let the job open every /dev/infiniband/uverbs*; give a container the whole "
-                                    "folder with --device /dev/infiniband"});
-  checkup.report("devices", unusable);
-  reportPluginFindings(checkup);
+  const std::vector<Diagnosed> hidden = findHiddenTwin(checkup);
+  checkup.report("devices", hidden);
+  reportPluginFindings(checkup, !hidden.empty());
   checkAddresses(checkup);
   checkCounters(checkup);
 }

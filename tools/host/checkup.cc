@@ -1,6 +1,7 @@
 #include "tools/host/checkup.h"
 
 #include "spark/text.h"
+#include "tools/host/remedies.h"
 #include "topology/wording.h"
 
 namespace spark {
@@ -16,6 +17,7 @@ void Checkup::report(const std::string& check, std::vector<Diagnosed> findings) 
   for (Diagnosed& finding : findings) {
     finding.hosts = {examined.host.name};
     finding.check = check;
+    if (runsOutsideContainer(examined, finding.steps)) finding.remedy += "; run the commands outside the container";
     diagnosis.findings.push_back(std::move(finding));
   }
 }

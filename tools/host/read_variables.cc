@@ -3,6 +3,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <fstream>
+
 #include "settings/table.h"
 #include "settings/values.h"
 #include "tools/host/readers.h"
@@ -41,12 +43,11 @@ std::vector<std::string> linesOfSmallFile(const std::string& path) {
   constexpr off_t kLargestFile = 1 << 20;
   struct stat status {};
   if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) || status.st_size > kLargestFile) return {};
-  std::string text(static_cast<size_t>(status.st_size), '\0');
-  FILE* file = std::fopen(path.c_str(), "re");
-  if (!file) return {};
-  text.resize(std::fread(text.data(), 1, text.size(), file));
-  std::fclose(file);
-  return splitLines(text);
+  // Not by readText, which would hide a carriage return at the end.
+  std::ifstream file(path);
+  std::vector<std::string> lines;
+  for (std::string line; std::getline(file, line);) lines.push_back(line);
+  return lines;
 }
 
 class VariableReader {
@@ -67,6 +68,7 @@ class VariableReader {
       const size_t sign = line.find('=');
       const size_t start = line.find("NCCL_");
       if (sign == std::string::npos || start > sign || line.find('#') < start) continue;
+      if (start > 0 && (line[start - 1] == '_' || std::isalnum(static_cast<unsigned char>(line[start - 1])))) continue;
       const std::string name(trimmed(std::string_view(line).substr(start, sign - start)));
       add({.name = name, .value = line.substr(sign + 1), .file = path, .unread = name.size() != sign});
     }

@@ -64,6 +64,19 @@ RemedySteps changeSteps(const Examination& host, const std::vector<std::string>&
   return steps;
 }
 
+// Spares the lines that give it the value `wanted`.
+RemedySteps commentOutSteps(const Examination& host, const std::string& name,
+                            const std::optional<std::string>& wanted) {
+  RemedySteps steps;
+  for (const NcclVariable& variable : host.variables.value_or(std::vector<NcclVariable>{})) {
+    if (variable.name != name || variable.unread || variable.value == wanted) continue;
+    const std::string spared = wanted ? "/=" + *wanted + "$/!" : "";
+    for (const std::string& path : variable.file.empty() ? variable.profiles : std::vector{variable.file})
+      appendSteps(steps, editSteps(host, path, spared + "s/^(export )?" + name + "=/# &/"));
+  }
+  return steps;
+}
+
 }  // namespace
 
 bool isPlainName(const std::string& name) {
@@ -74,6 +87,11 @@ bool isPlainName(const std::string& name) {
 }
 
 bool inContainer(const Examination& host) { return host.system && host.system->container; }
+
+bool runsOutsideContainer(const Examination& host, const RemedySteps& steps) {
+  return inContainer(host) && !steps.empty() &&
+         (steps.front().command.starts_with("sudo ip ") || steps.front().command.starts_with("sudo sysctl "));
+}
 
 void appendSteps(RemedySteps& steps, const RemedySteps& more) {
   for (const Diagnosed::Step& step : more) {
@@ -144,24 +162,24 @@ RemedySteps strictArpSteps(const Examination& host) {
 }
 
 RemedySteps unsetSteps(const Examination& host, const std::string& name) {
-  if (!host.variables || !isPlainName(name)) return {};
-  RemedySteps steps;
-  for (const NcclVariable& variable : *host.variables) {
-    if (variable.name != name || variable.unread) continue;
-    if (variable.file.empty()) appendSteps(steps, {{host.host.name, "unset " + name}});
-    for (const std::string& path : variable.file.empty() ? variable.profiles : std::vector{variable.file})
-      appendSteps(steps, editSteps(host, path, "s/^(export )?" + name + "=/# &/"));
-  }
+  const NcclVariable* variable = host.variable(name);
+  if (!variable || !isPlainName(name)) return {};
+  RemedySteps steps = commentOutSteps(host, name, std::nullopt);
+  if (variable->file.empty()) steps.insert(steps.begin(), {host.host.name, "unset " + name});
   return steps;
 }
 
 RemedySteps setSteps(const Examination& host, const std::string& name, const std::string& value) {
   const std::string assignment = shellWord(name + "=" + value);
+  RemedySteps steps{{host.host.name, "export " + assignment}};
+  appendSteps(steps, commentOutSteps(host, name, value));
+  const auto keepsIt = [&](const NcclVariable& variable) {
+    return variable.name == name && variable.value == value && !variable.file.empty() && !variable.unread;
+  };
+  if (host.variables && std::ranges::any_of(*host.variables, keepsIt)) return steps;
+
   const NcclVariable* named = host.variable("NCCL_CONF_FILE");
   const std::string file = named && !named->value.empty() ? "\"$NCCL_CONF_FILE\"" : "~/.nccl.conf";
-  RemedySteps steps = unsetSteps(host, name);
-  std::erase_if(steps, [&](const Diagnosed::Step& step) { return step.command == "unset " + name; });
-  steps.insert(steps.begin(), {host.host.name, "export " + assignment});
   // The file may not end in a new line.
   steps.push_back({host.host.name, "printf '\\n%s\\n' " + assignment + " >> " + file});
   return steps;

@@ -19,7 +19,7 @@ RemedySteps strictArpSteps(const Examination& host);
 
 // Removes the variable from this shell, and from each file that is known to set it.
 RemedySteps unsetSteps(const Examination& host, const std::string& name);
-// The same, and then sets it in this shell and in ~/.nccl.conf.
+// Sets it to a plain `value` in this shell and in nccl.conf, and removes other values from files.
 RemedySteps setSteps(const Examination& host, const std::string& name, const std::string& value);
 
 // A command for the shell that `doctor` ran in, with sudo unless that is root's.
@@ -35,5 +35,7 @@ void appendSteps(RemedySteps& steps, const RemedySteps& more);
 // Letters, digits and ._- alone, and not an option.
 bool isPlainName(const std::string& name);
 bool inContainer(const Examination& host);
+// They change the network of the host on which the container runs.
+bool runsOutsideContainer(const Examination& host, const RemedySteps& steps);
 
 }  // namespace spark

@@ -5,6 +5,7 @@
 
 #include "settings/reading.h"
 #include "settings/table.h"
+#include "spark/failure.h"
 #include "spark/text.h"
 #include "tools/host/readers.h"
 #include "tools/host/snapshot_file.h"
@@ -74,6 +75,8 @@ class SettingsCommand final : public Command {
     const Examination examined = path_.empty()
                                      ? Examination{.variables = readVariables(currentEnvironment(), "", homeFolder())}
                                      : loadSnapshot(path_);
+    if (!examined.variables)
+      throw Failure(Failure::Kind::kUsage, path_ + " has no \"variables\", so no settings to list");
     const Reading reading = readSettings(examined.environment());
     const std::vector<Setting> table = settingsTable();
     std::vector<std::string> warnings = reading.ignored;

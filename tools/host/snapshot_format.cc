@@ -14,8 +14,8 @@ constexpr const char* kSnapshotFormat = "spark-net snapshot";
 constexpr uint64_t kSnapshotVersion = 1;
 constexpr size_t kLongestSnapshotText = 4096;
 constexpr size_t kLongestSnapshotList = 4096;
-constexpr size_t kMostSnapshotHalves = 256;
-constexpr size_t kMostSnapshotEntries = 1024;  // GIDs of a half, addresses of an interface, and variables
+constexpr size_t kShortSnapshotList = 256;
+constexpr size_t kMostSnapshotEntries = 1024;  // GIDs of a half, or addresses of an interface
 
 // A value in a document, which is either read or written. One description of each structure so serves both ways.
 class Slot {
@@ -39,10 +39,10 @@ class Slot {
 
   void flag(bool& value) { transfer(value, reading() && in_->is_boolean(), "true or false"); }
 
-  void text(std::string& value) {
-    if (!reading()) value.resize(std::min(value.size(), kLongestSnapshotText / 3));  // a bad byte becomes three
-    transfer(value, reading() && in_->is_string() && in_->get_ref<const std::string&>().size() <= kLongestSnapshotText,
-             format("a string of at most %zu bytes", kLongestSnapshotText));
+  void text(std::string& value, size_t longest = kLongestSnapshotText) {
+    if (!reading()) value.resize(std::min(value.size(), longest / 3));  // a bad byte becomes three
+    transfer(value, reading() && in_->is_string() && in_->get_ref<const std::string&>().size() <= longest,
+             format("a string of at most %zu bytes", longest));
   }
 
   void number(uint64_t& value, uint64_t most) {
@@ -152,11 +152,11 @@ void map(Slot& slot, Address& address) {
 }
 
 void map(Slot& slot, CpuSet& cpus) {
-  std::string text = cpuListText(cpus);
-  slot.text(text);
+  std::string text = slot.reading() ? "" : cpuListText(cpus);
+  slot.text(text, 16 * cpus.size());
   const std::optional<CpuSet> parsed = parseCpuList(text);
-  if (!parsed && slot.reading()) slot.refuse("a list of CPUs such as 0-4,10");
-  cpus = parsed.value_or(cpus);
+  if (!parsed) slot.refuse("a list of CPUs such as 0-4,10");
+  cpus = *parsed;
 }
 
 using Words = std::vector<std::string>;
@@ -208,10 +208,10 @@ void map(Slot& slot, HostSnapshot& host) {
   slot.required("name", host.name);
   slot.field("boot_id", host.bootId);
   slot.field("verbs_error", host.verbsError);
-  slot.required("halves", host.halves, kMostSnapshotHalves);
+  slot.required("halves", host.halves, kShortSnapshotList);
   slot.field("interfaces", host.interfaces);
-  slot.field("sysfs_devices", host.sysfsDevices);
-  slot.field("unusable_devices", host.unusableDevices);
+  slot.field("sysfs_devices", host.sysfsDevices, kShortSnapshotList);
+  slot.field("unusable_devices", host.unusableDevices, kShortSnapshotList);
   slot.field("has_device_files", host.hasDeviceFiles);
   slot.field("has_nic_on_pci_bus", host.hasNicOnPciBus);
   slot.field("memlock_bytes", host.memlockBytes);
@@ -237,7 +237,7 @@ void map(Slot& slot, InterfaceDetails& details) {
   slot.field("enabled", details.enabled);
   slot.field("carrier_losses", details.carrierLosses);
   slot.field("arp_ignore", details.arpIgnore);
-  slot.field("bond_members", details.bondMembers);
+  slot.field("bond_members", details.bondMembers, kShortSnapshotList);
   slot.field("in_netplan", details.inNetplan);
   slot.field("connection", details.connection);
 }
@@ -259,7 +259,7 @@ void map(Slot& slot, NcclVariable& variable) {
   slot.required("value", variable.value);
   slot.field("file", variable.file);
   slot.field("unread", variable.unread);
-  slot.field("profiles", variable.profiles);
+  slot.field("profiles", variable.profiles, size_t{16});
 }
 
 void map(Slot& slot, NcclLibrary& library) {
@@ -273,7 +273,7 @@ void map(Slot& slot, LibraryFacts& libraries) {
   slot.field("plugin_error", libraries.pluginError);
   slot.field("plugin_nearby", libraries.pluginNearby);
   slot.field("other_tuner", libraries.otherTuner);
-  slot.field("nccl", libraries.nccl);
+  slot.field("nccl", libraries.nccl, kShortSnapshotList);
 }
 
 void map(Slot& slot, CpuFacts::Kind& kind) {
@@ -294,19 +294,19 @@ void map(Slot& slot, CpuFacts::Process& process) {
 
 void map(Slot& slot, CpuFacts& cpus) {
   slot.field("error", cpus.error);
-  slot.field("kinds", cpus.kinds);
+  slot.field("kinds", cpus.kinds, kShortSnapshotList);
   slot.field("nodes", cpus.nodes);
-  slot.field("processes", cpus.processes);
+  slot.field("processes", cpus.processes, kShortSnapshotList);
 }
 
 void map(Slot& slot, Examination& examination) {
   slot.field("made_by", examination.version);
   slot.field("time", examination.time);
   slot.required("host", examination.host);
-  slot.field("half_details", examination.halfDetails, kMostSnapshotHalves);
+  slot.field("half_details", examination.halfDetails, kShortSnapshotList);
   slot.field("interface_details", examination.interfaceDetails, kMostSnapshotEntries);
   slot.field("system", examination.system);
-  slot.field("variables", examination.variables, kMostSnapshotEntries);
+  slot.field("variables", examination.variables, kShortSnapshotList);
   slot.field("libraries", examination.libraries);
   slot.field("cpus", examination.cpus);
 }
