@@ -1,4 +1,5 @@
 if(CMAKE_CROSSCOMPILING)
+  add_compile_options(-g0)
   include(arm64/GoogleTest.cmake)
 else()
   find_package(GTest REQUIRED)

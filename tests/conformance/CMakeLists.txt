@@ -17,7 +17,8 @@ function(test_on_dropin name program)
   file(MAKE_DIRECTORY ${scratch})
   add_test(NAME ${name}
     COMMAND ${CMAKE_COMMAND} -E env LD_LIBRARY_PATH=$<TARGET_FILE_DIR:fabric_dropin> SPARK_FABRIC_DIR=${scratch}
-            SPARK_CONFORMANCE_DEVICES=rocep1s0f0,roceP2p1s0f0 ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:${program}>)
+            SPARK_CONFORMANCE_DEVICES=rocep1s0f0,roceP2p1s0f0
+            ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:${program}>)
   set_tests_properties(${name} PROPERTIES LABELS fabric TIMEOUT 120)
 endfunction()
 

@@ -9,7 +9,9 @@ spark_test(engine_test LABEL fabric SOURCES ${engine_tests} LIBRARIES engine_har
 
 add_executable(simulate simulate.cc)
 target_link_libraries(simulate PRIVATE engine_harness)
-if(SPARK_SANITIZE)
+if(CMAKE_CROSSCOMPILING)
+  set(seeds 40)
+elseif(SPARK_SANITIZE)
   set(seeds 100)
 else()
   set(seeds 1000)
