@@ -69,7 +69,7 @@ class VariableReader {
       const size_t start = line.find("NCCL_");
       if (sign == std::string::npos || start > sign || line.find('#') < start) continue;
       if (start > 0 && (line[start - 1] == '_' || std::isalnum(static_cast<unsigned char>(line[start - 1])))) continue;
-      const std::string name(trimmed(std::string_view(line).substr(start, sign - start)));
+      const std::string name{trimmed(line.substr(start, sign - start))};
       add({.name = name, .value = line.substr(sign + 1), .file = path, .unread = name.size() != sign});
     }
   }
