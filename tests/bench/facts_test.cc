@@ -118,5 +118,14 @@ TEST(Weights, FollowAHalfThatSlowsToAQuarterAndReturns) {
   }
 }
 
+TEST(Weights, SpareASlowHalfBeforeTheyHaveSettledAndEndUpEven) {
+  VirtualPair pair(Striping::kDerived, 8);
+  pair.setHalfSpeed(0.25);
+  EXPECT_LT(pair.shareOfHalf({.connections = 8, .messages = 48}), 0.33) << "weights alone give it 0.37";
+  pair.setHalfSpeed(1);
+  pair.run({.connections = 8, .messages = 512});
+  EXPECT_NEAR(pair.shareOfHalf({.messages = 1}), 0.5, 0.02);
+}
+
 }  // namespace
 }  // namespace spark::bench

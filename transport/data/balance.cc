@@ -29,6 +29,14 @@ void Balance::relax() {
   lastMove_.store(0, std::memory_order_relaxed);
 }
 
+// A full wire hides most backlogs, so those that lead back to the start need not come in a row.
+void Balance::noteEven() {
+  noteWeighed();
+  const int streak = streak_.load(std::memory_order_relaxed);
+  const size_t path = streak > 0 ? 0 : 1;
+  if (streak != 0 && share(path) <= startingShare(path)) streak_.store(0, std::memory_order_relaxed);
+}
+
 void Balance::noteBacklog(size_t path) {
   noteWeighed();
   const int sign = path == 0 ? 1 : -1;
@@ -44,7 +52,11 @@ void Balance::noteBacklog(size_t path) {
   const uint32_t before = share(path);
   uint32_t after = within(before - std::max(std::min(before, kWhole - before) / divisor, 1U));
   const uint32_t start = startingShare(path);
-  if (before > start && after <= start + kSnapToStart) after = start;
+  if (before > start && after <= start + kSnapToStart) {
+    after = start;
+    // What is still queued looks like one more backlog, which must not carry the weights boldly past the start.
+    lastMove_.store(-sign * divisor, std::memory_order_relaxed);
+  }
   first_.store(of(path, after), std::memory_order_relaxed);
 }
 

@@ -27,10 +27,7 @@ class Balance {
 
   // One path still had stripes queued while the other had run dry. Below saturation neither does, and nothing moves.
   void noteBacklog(size_t path);
-  void noteEven() {
-    noteWeighed();
-    if (streak_.load(std::memory_order_relaxed) != 0) streak_.store(0, std::memory_order_relaxed);
-  }
+  void noteEven();
 
   // The paths are busy enough to be compared.
   void noteWeighed() {

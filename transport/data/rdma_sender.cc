@@ -3,6 +3,7 @@
 #include <endian.h>
 
 #include <limits>
+#include <utility>
 
 #include "transport/verbs/registry.h"
 
@@ -74,9 +75,14 @@ Rails::Posting RdmaSender::post(Request& request) {
   return Posting::kPosted;
 }
 
-uint32_t RdmaSender::firstStripe(Request& request) const {
+uint32_t RdmaSender::firstStripe(Request& request) {
   request.share = static_cast<uint16_t>(striping_.balance->share(striping_.homePath));
-  const auto exact = static_cast<uint32_t>(uint64_t{request.bytes} * request.share / Balance::kWhole);
+  uint32_t share = request.share;
+  // Weights take a queue's length to show their effect. Meanwhile a backlogged rail gets half its share of this one.
+  if (const std::optional<size_t> late = std::exchange(backloggedRail_, std::nullopt);
+      late && stripesQueued_[*late] >= kBacklogStripes)
+    share = *late == kHome ? share / 2 : (Balance::kWhole + share) / 2;
+  const auto exact = static_cast<uint32_t>(uint64_t{request.bytes} * share / Balance::kWhole);
   const uint32_t aligned = exact / kStripeAlignment * kStripeAlignment;
   return aligned == 0 ? request.bytes : aligned;
 }
@@ -114,7 +120,7 @@ void RdmaSender::poll(const Request& awaited) {
 }
 
 void RdmaSender::take(size_t rail, std::span<const ibv_wc> completions) {
-  bool finishedLate = false;
+  const Request* finishedLate = nullptr;
   for (const ibv_wc& completion : completions) {
     if (completion.status != IBV_WC_SUCCESS) {
       noteFailedCompletion(rail, completion);
@@ -136,13 +142,12 @@ void RdmaSender::take(size_t rail, std::span<const ibv_wc> completions) {
     stripesQueued_[rail]--;
     if (request->awaitedRails != 0) continue;
     if (stripesQueued_[rail] >= kBacklogStripes) striping_.balance->noteWeighed();
-    // What was striped before the last move says nothing about that move.
-    finishedLate = request->share == striping_.balance->share(striping_.homePath);
+    finishedLate = request;
   }
-  if (finishedLate && !weighing_) weigh(rail);
+  if (finishedLate != nullptr && !weighing_) weigh(rail, finishedLate->share);
 }
 
-void RdmaSender::weigh(size_t lateRail) {
+void RdmaSender::weigh(size_t lateRail, uint32_t stripedBy) {
   const size_t otherRail = 1 - lateRail;
   if (stripesQueued_[lateRail] == 0) return;
 
@@ -160,6 +165,9 @@ void RdmaSender::weigh(size_t lateRail) {
   if (backlogged()) pollRail(lateRail);
   weighing_ = false;
 
+  if (backlogged() && striping_.balance->moved() && !oneMayRemain) backloggedRail_ = lateRail;
+  // What was striped before the last move says nothing about that move.
+  if (stripedBy != striping_.balance->share(striping_.homePath)) return;
   if (backlogged()) {
     striping_.balance->noteBacklog(lateRail == kHome ? striping_.homePath : 1 - striping_.homePath);
   } else if (stripesQueued_[otherRail] > 0) {

@@ -31,14 +31,15 @@ class RdmaSender final : public RdmaRails {
 
  private:
   void take(size_t rail, std::span<const ibv_wc> completions) override;
-  uint32_t firstStripe(Request& request) const;
+  uint32_t firstStripe(Request& request);
   void write(size_t rail, const Request& request, const Grant& grant, uint32_t offset, uint32_t bytes);
-  void weigh(size_t lateRail);
+  void weigh(size_t lateRail, uint32_t stripedBy);
 
   const GrantSlot* ring_ = nullptr;
   Striping striping_;
   std::array<uint32_t, kMaxRails> stripesQueued_{};  // of striped messages only
   std::array<size_t, kMaxRails> trialsDue_{};
+  std::optional<size_t> backloggedRail_;  // until the next message is striped
   bool weighing_ = false;
   std::unique_ptr<ControlMemory> grants_;
 };
