@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <utility>
 
 namespace spark {
 namespace {
 
-constexpr Duration kWaitForBetterAddress = 30ms;
+// The best address nearly always answers, and each call costs both hosts a socket, so the others begin a little later.
+constexpr Duration kHeadStart = 20ms;
+constexpr Duration kWaitForBetterAddress = 10ms;
 constexpr Duration kRedialGap = 200ms;
 
 }  // namespace
@@ -14,12 +17,13 @@ constexpr Duration kRedialGap = 200ms;
 Dialer::Dialer(Context& context, const Identity& callee, const std::vector<Address>& addresses, const Claim& claim,
                Duration patience)
     : context_(context), callee_(callee), claim_(claim), deadline_(context.pass.now() + patience) {
+  Duration delay{};
   for (const Address& address : addresses) {
     Call& call = calls_.emplace_back(Call{address});
     if (context.local.loopbackOnly() && !address.isLoopback()) {
       call.error = ENETUNREACH;
     } else {
-      call.redialAt = context.pass.now();
+      call.redialAt = context.pass.now() + std::exchange(delay, kHeadStart);
     }
   }
 }

@@ -1,4 +1,4 @@
-// Dials a peer's addresses side by side, and yields the best socket on which the peer answers.
+// Dials a peer's addresses side by side, the best a moment ahead, and yields the best socket on which the peer answers.
 #pragma once
 
 #include <memory>

@@ -1,51 +1,80 @@
 #include "transport/os/thread_workers.h"
 
+#include "spark/clock.h"
 #include "transport/os/thread.h"
 
 namespace spark {
 
+namespace {
+
+// Set-up comes as many short jobs with a round trip between them, and a thread costs more than most of them.
+constexpr Duration kHelperLinger = 250ms;
+
+}  // namespace
+
 ThreadWorkers::~ThreadWorkers() {
+  {
+    const std::lock_guard guard(mutex_);
+    ending_ = true;
+  }
+  for (Queue& queue : queues_) queue.hasWork.notify_all();
   for (Helper& helper : helpers_) helper.thread.join();
 }
 
 std::shared_ptr<Job> ThreadWorkers::start(Lane lane, std::function<void()> work) {
   auto job = std::make_shared<Job>();
   const std::lock_guard guard(mutex_);
+  Queue& queue = queues_[static_cast<size_t>(lane)];
+  queue.tasks.push_back({job, std::move(work)});
+  if (queue.tasks.size() > 1) return job;  // whoever takes the one before finds a thread for this
+
+  job->failure = findThread(queue);
+  if (job->failure) {
+    queue.tasks.pop_back();
+    job->finished = true;
+    network_.wake();
+  }
+  return job;
+}
+
+// For the first task in the queue, so threads are added one at a time and only as fast as they find work.
+// Fails only if the lane has no thread at all.
+std::optional<Failure> ThreadWorkers::findThread(Queue& queue) {
+  queue.hasWork.notify_one();
+  if (queue.freeThreads > 0 || queue.threads == queue.mostThreads || ending_) return std::nullopt;
   helpers_.remove_if([](Helper& helper) {
     if (helper.finished) helper.thread.join();
     return helper.finished;
   });
-
-  Queue& queue = queues_[static_cast<size_t>(lane)];
-  if (queue.threads < (lane == Lane::kProbe ? kProbeThreads : kUrgentThreads)) {
-    Helper& helper = helpers_.emplace_back();
-    try {
-      helper.thread = startThread("spark-helper", [this, &queue, &helper] { help(queue, helper); });
-      queue.threads++;
-    } catch (const Failure& failure) {
-      helpers_.pop_back();
-      if (queue.threads == 0) {
-        job->failure = failure;
-        job->finished = true;
-        network_.wake();
-        return job;
-      }
-    }
+  try {
+    std::list<Helper> added(1);
+    added.front().thread =
+        startThread("spark-helper", [this, &queue, &helper = added.front()] { help(queue, helper); });
+    helpers_.splice(helpers_.end(), added);
+  } catch (const std::exception& error) {
+    if (queue.threads == 0) return Failure(Failure::Kind::kSystem, error.what());
+    return std::nullopt;
   }
-  queue.tasks.push_back({job, std::move(work)});
-  return job;
+  queue.threads++;
+  queue.freeThreads++;
+  return std::nullopt;
 }
 
 void ThreadWorkers::help(Queue& queue, Helper& self) {
   std::unique_lock guard(mutex_);
-  while (!queue.tasks.empty()) {
+  const auto roused = [&] { return ending_ || !queue.tasks.empty(); };
+  while (queue.hasWork.wait_for(guard, kHelperLinger, roused) && !queue.tasks.empty()) {
     Task task = std::move(queue.tasks.front());
     queue.tasks.pop_front();
+    queue.freeThreads--;
+    if (!queue.tasks.empty()) findThread(queue);
     guard.unlock();
     run(std::move(task));
     guard.lock();
+    queue.freeThreads++;
   }
   queue.threads--;
+  queue.freeThreads--;
   self.finished = true;
 }
 

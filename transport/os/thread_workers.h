@@ -1,7 +1,8 @@
-// Helper threads that exist only while there is work for them.
+// Helper threads that exist only while there is work for them, and a moment longer.
 #pragma once
 
 #include <array>
+#include <condition_variable>
 #include <deque>
 #include <list>
 #include <mutex>
@@ -26,21 +27,26 @@ class ThreadWorkers final : public Workers {
     std::function<void()> work;
   };
   struct Queue {
+    const int mostThreads;
     std::deque<Task> tasks;
     int threads = 0;
+    int freeThreads = 0;  // starting, or waiting for a task
+    std::condition_variable hasWork;
   };
   struct Helper {
     std::thread thread;
     bool finished = false;
   };
 
+  std::optional<Failure> findThread(Queue& queue);
   void help(Queue& queue, Helper& self);
   void run(Task task);
 
   Network& network_;
   std::mutex mutex_;
-  std::array<Queue, 2> queues_;
+  std::array<Queue, 2> queues_{{{kProbeThreads}, {kUrgentThreads}}};
   std::list<Helper> helpers_;
+  bool ending_ = false;
 };
 
 }  // namespace spark

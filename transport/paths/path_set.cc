@@ -67,6 +67,8 @@ void PathSet::handle(const PathList& list) {
 }
 
 void PathSet::serve() {
+  for (const auto& [id, probe] : probes_)
+    if (const std::optional<Duration> taken = probe.creatingFor()) search_->noteSlowStart(probe.candidate(), *taken);
   for (auto entry = probes_.begin(); entry != probes_.end();) {
     if (!entry->second.serve()) {
       ++entry;

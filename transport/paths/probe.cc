@@ -28,7 +28,8 @@ Probe::Probe(Context& context, ControlLink& link, PathId id, const Candidate& ca
       candidate_(candidate),
       remoteLid_(remoteLid),
       nonce_(static_cast<uint32_t>(context.platform.random())),
-      stage_(Stage::kCreating) {
+      stage_(Stage::kCreating),
+      started_(context.pass.now()) {
   startJob(std::nullopt);
 }
 
@@ -73,6 +74,10 @@ bool Probe::serve() {
     failure_ = {candidate_, causeOf(failure), false, failure.what()};
     return true;
   }
+}
+
+std::optional<Duration> Probe::creatingFor() const {
+  return stage_ == Stage::kCreating ? std::optional(context_.pass.now() - started_) : std::nullopt;
 }
 
 bool Probe::advance() {

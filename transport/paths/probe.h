@@ -17,6 +17,8 @@ class Probe {
   void handle(const ProbeAnswer& answer);
   // True when it has finished.
   bool serve();
+  // While the leader is making its QP.
+  std::optional<Duration> creatingFor() const;
 
   const Candidate& candidate() const { return candidate_; }  // as this end sees it
   uint16_t remoteLid() const { return remoteLid_; }

@@ -6,6 +6,8 @@ namespace spark {
 namespace {
 
 constexpr Duration kWaveGap = 15ms;
+constexpr int kStartsInAProbe = 4;
+constexpr Duration kSlowestStart = 100ms;  // a slower one may be stuck, and holds nothing back
 constexpr Duration kFirstRetryGap = 500ms;
 constexpr Duration kLostPathRetryGap = 1s;
 constexpr Duration kLikelyPathRetryGap = 3s;
@@ -101,6 +103,13 @@ Time Search::heldUntil(const Candidate& candidate) const {
     if (halves.first == candidate.local.half || halves.second == candidate.remote.half)
       until = std::max(until, history.heldUntil);
   return until;
+}
+
+void Search::noteSlowStart(const Candidate& candidate, Duration taken) {
+  if (taken > kSlowestStart) return;
+  for (Trial& trial : trials_)
+    if (const int later = trial.candidate.wave - candidate.wave; later > 0)
+      trial.due = std::max(trial.due, pass_.now() + kStartsInAProbe * taken + (later - 1) * kWaveGap);
 }
 
 void Search::notePassed(const Candidate& candidate) {

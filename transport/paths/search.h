@@ -26,6 +26,9 @@ class Search {
 
   // Each is to be probed now, and then reported as passed or failed. `needy` overrules holding back.
   std::vector<Candidate> takeDue(bool needy);
+  // Its probe has spent that long making its QP. The rest of a probe takes a few times as long, and on a slow or busy
+  // host later waves would only slow it further.
+  void noteSlowStart(const Candidate& candidate, Duration taken);
   void notePassed(const Candidate& candidate);
   void noteFailed(const FailedProbe& failure);
   // Returns how long its halves will be held back for flapping.

@@ -160,6 +160,18 @@ SetUpTimes timeSetUp(const std::string& layout) {
 }
 
 // The clock is the simulator's, so these times do not depend on the machine.
+TEST(FirstContact, DialsOneAddressAndProbesOnePathAHalfEvenOnASlowHost) {
+  for (const Duration jobTime : {Duration{}, Duration{20ms}}) {
+    Cluster pair(layouts::named("SubnetPerHalfWithStrictArp"));
+    for (Rank& rank : pair.ranks) rank.process.jobTime = jobTime;
+    pair.addFlow(0, 1, {.messages = 1});
+    ASSERT_TRUE(pair.run());
+    EXPECT_EQ(pair.rank(0).process.sockets.dials, 1U);
+    EXPECT_EQ(pair.rank(0).process.nic.counts.qpsCreated, 4U) << "two for probes and two for rails";
+    EXPECT_EQ(pair.finish(), "");
+  }
+}
+
 TEST(DeadCandidates, DelayTheFirstConnectionLittleAndLaterOnesNotAtAll) {
   const SetUpTimes clean = timeSetUp("SubnetPerHalfWithStrictArp");
   for (const char* layout : {"StrayAddresses", "TwoCablesCrossed", "Triangle", "StablePrivacy", "Ipv6Disabled"}) {

@@ -66,7 +66,8 @@ TEST(EngineStatus, KeepsItsTotalsThroughRecoveryTcpAndClosing) {
 TEST(EngineStatus, ShowsAHalfGoSilentBeLostAndReturn) {
   Pair pair;
   Flow& flow = pair.start();
-  pair.b.half(0, 0).setFaults({.dropOutgoing = true, .dropIncoming = true});
+  const RouteInfo::Rail second = flow.route().rails.at(1);  // grants still pass, on the home rail
+  pair.half(second.remote).setFaults({.dropOutgoing = true, .dropIncoming = true});
   pair.world.runFor(1100ms);
   PeerStatus peer = peerOf(pair.rank(0));
   EXPECT_EQ(pathsThatAre(PathStatus::State::kUnanswered, peer), 1U);
@@ -80,11 +81,11 @@ TEST(EngineStatus, ShowsAHalfGoSilentBeLostAndReturn) {
   peer = peerOf(pair.rank(0));
   ASSERT_EQ(pathsThatAre(PathStatus::State::kLost, peer), 1U);
   EXPECT_NE(peer.paths.back().evidence.find("no acknowledgement"), std::string::npos);
-  EXPECT_EQ(peer.paths.back().halfName, "rocep1s0f0");
+  EXPECT_EQ(peer.paths.back().halfName, pair.rank(0).status().host.find(second.local)->name);
   EXPECT_EQ(peer.recoveries, 1U);
   EXPECT_GT(peer.resent, 0U);
 
-  pair.b.half(0, 0).setFaults({});
+  pair.half(second.remote).setFaults({});
   ASSERT_TRUE(pair.awaitRails(flow, 2, 10s));
   pair.world.runFor(1s);
   EXPECT_EQ(pathsThatAre(PathStatus::State::kLost, peerOf(pair.rank(0))), 0U);

@@ -145,7 +145,7 @@ void Process::run(TaskPosition task) {
   } catch (const std::exception& error) {
     job->failure = Failure(Failure::Kind::kSystem, error.what());
   }
-  whenRunning(nic.takeBlockedTime(), [this, task, job] { finish(task, job); });
+  whenRunning(jobTime + nic.takeBlockedTime(), [this, task, job] { finish(task, job); });
 }
 
 void Process::finish(TaskPosition task, const std::shared_ptr<Job>& job) {

@@ -51,6 +51,8 @@ class Process final : private Host, private Workers {
   // `service` makes one pass and returns how long it may sleep. Set it to null before destroying what it uses.
   void setService(std::function<Duration()> service);
 
+  Duration jobTime{};  // added to each job of a helper thread, as on a slow or busy host
+
   // A stopped process runs neither service nor workers; its NIC and its kernel still answer.
   void stop() { stopped_ = true; }
   void resume();

@@ -114,6 +114,7 @@ std::unique_ptr<ServerSocket> Sockets::listen(bool loopbackOnly) {
 }
 
 std::unique_ptr<Socket> Sockets::dial(const Address& address, uint16_t port) {
+  dials++;
   if (!failer.fails("dial")) return std::make_unique<Stream>(*this, tcp_.dial(node_, address, port, wake_));
   wake();
   const TcpEnd failed{.node = node_, .remote = address, .dialResult = EMFILE, .error = EMFILE};

@@ -23,6 +23,7 @@ class Sockets final : public Network {
   size_t openCount() const { return streams_.size() + listeners_.size(); }
   void kill();
 
+  uint64_t dials = 0;
   CallFailer failer;  // counts listen, dial, accept with a caller waiting, read and write
 
  private:

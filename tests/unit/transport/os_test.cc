@@ -52,5 +52,30 @@ TEST_F(Os, BlockedProbesDelayNoUrgentWork) {
   EXPECT_TRUE(eventually([&] { return probes.back()->finished.load(); }));
 }
 
+TEST_F(Os, ABlockedJobDelaysNoOtherInItsLane) {
+  ThreadWorkers workers(network);
+  for (int round = 0; round < 2; round++) {  // the second finds threads waiting
+    std::promise<void> release;
+    const std::shared_future<void> released = release.get_future();
+    std::vector<std::shared_ptr<Job>> blocked(5 + 5 * round);
+    for (std::shared_ptr<Job>& job : blocked)
+      job = workers.start(Workers::Lane::kProbe, [released] { released.wait(); });
+    const auto last = workers.start(Workers::Lane::kProbe, [] {});
+    EXPECT_TRUE(eventually([&] { return last->finished.load(); }));
+    release.set_value();
+  }
+}
+
+TEST_F(Os, JobsThatFollowEachOtherShareThreads) {
+  constexpr size_t kJobs = 200;
+  ThreadWorkers workers(network);
+  std::set<pid_t> threads;
+  for (size_t i = 0; i < kJobs; i++) {
+    const auto job = workers.start(Workers::Lane::kUrgent, [&] { threads.insert(gettid()); });
+    ASSERT_TRUE(eventually([&] { return job->finished.load(); }));
+  }
+  EXPECT_LT(threads.size(), kJobs / 2);
+}
+
 }  // namespace
 }  // namespace spark
