@@ -2,54 +2,11 @@
 
 #include <unistd.h>
 
-#include <algorithm>
 #include <atomic>
-
-#include "settings/values.h"
-#include "spark/nccl_abi.h"
-#include "spark/text.h"
+#include <vector>
 
 namespace spark {
 namespace {
-
-// Our cap is written as +8. NCCL reads the same number, and a child process that inherits it can tell it from one that
-// the user set.
-constexpr char kOurMark = '+';
-// A ring has a sending and a receiving end on each channel, and each pins a buffer for all three protocols.
-constexpr int kPinnedKibPerChannel = 2 * (512 + 4800 + 4096);
-
-struct Limit {
-  const char* variable;
-  int channels;
-};
-
-std::optional<Limit> readLimit(const char* variable, const std::string& text) {
-  constexpr int64_t kNcclUnset = -2;
-  const int64_t value = parseNcclInteger(text).value_or(0);  // NCCL reads a word as 0
-  if (text.empty() || value == kNcclUnset) return std::nullopt;
-  return Limit{variable, static_cast<int>(std::clamp<int64_t>(value, 1, nccl::kMaxChannels))};
-}
-
-// Each limit has an older name, which gives way to the newer.
-std::optional<Limit> readLimit(const Environment& environment, const char* variable, const std::string& text,
-                               const char* olderVariable) {
-  const std::optional<Limit> limit = readLimit(variable, text);
-  return limit ? limit : readLimit(olderVariable, valueIn(environment, olderVariable));
-}
-
-// NCCL ignores a count of CTAs below 1.
-std::optional<Limit> readCtaLimit(const Environment& environment, const char* variable) {
-  const std::string text = valueIn(environment, variable);
-  return parseNcclInteger(text).value_or(0) > 0 ? readLimit(variable, text) : std::nullopt;
-}
-
-std::string adviceAgainst(const Limit& minimum, int channelsUsed, int cap) {
-  const auto pinnedMib = [](int channels) { return channels * kPinnedKibPerChannel / 1024; };
-  return format(
-      "%s=%d overrules the cap of %d channels: each communicator pins at least %d MiB instead of %d, and "
-      "collectives make more sends; delete %s",
-      minimum.variable, minimum.channels, cap, pinnedMib(channelsUsed), pinnedMib(cap), minimum.variable);
-}
 
 // Other threads may be reading any environment that was ever published, so none is freed.
 struct PublishedEnvironment {
@@ -59,32 +16,6 @@ struct PublishedEnvironment {
 };
 
 }  // namespace
-
-ChannelPlan planChannels(const Environment& environment, int wantedCap) {
-  ChannelPlan plan;
-  const std::string found = valueIn(environment, kCapVariable);
-  if (!found.starts_with(kOurMark)) plan.capValue = found;
-
-  const std::optional<Limit> maximum = readLimit(environment, kCapVariable, plan.capValue, "NCCL_MAX_NRINGS");
-  if (!maximum && wantedCap != 0) plan.capValue = kOurMark + std::to_string(wantedCap);
-  const std::optional<Limit> maximumCtas = readCtaLimit(environment, "NCCL_MAX_CTAS");
-  const int mostCtas = maximumCtas ? maximumCtas->channels : nccl::kMaxChannels;
-  const int channelCap = maximum ? maximum->channels : wantedCap;
-  const int cap = channelCap == 0 ? mostCtas : std::min(channelCap, mostCtas);
-  if (cap == nccl::kMaxChannels) return plan;
-
-  // NCCL applies the lower maximum, and then the higher minimum. Only the minimum of CTAs is bounded by its maximum.
-  plan.effectiveCap = static_cast<uint16_t>(cap);
-  const auto raiseTo = [&](const std::optional<Limit>& minimum, int bound) {
-    if (!minimum || std::min(minimum->channels, bound) <= plan.effectiveCap) return;
-    plan.effectiveCap = static_cast<uint16_t>(std::min(minimum->channels, bound));
-    plan.advice = adviceAgainst(*minimum, plan.effectiveCap, cap);
-  };
-  raiseTo(readLimit(environment, "NCCL_MIN_NCHANNELS", valueIn(environment, "NCCL_MIN_NCHANNELS"), "NCCL_MIN_NRINGS"),
-          nccl::kMaxChannels);
-  raiseTo(readCtaLimit(environment, "NCCL_MIN_CTAS"), mostCtas);
-  return plan;
-}
 
 void publishVariable(const std::string& name, const std::string& value) {
   static std::atomic<PublishedEnvironment*> newest = nullptr;

@@ -4,6 +4,7 @@
 
 #include <mutex>
 
+#include "plugin/channels.h"
 #include "plugin/nccl_release.h"
 #include "settings/values.h"
 #include "spark/failure.h"
@@ -47,7 +48,7 @@ Process::Process()
       reading_(readSettings(environment_)),
       otherNetwork_(otherNetworkIn(environment_)),
       otherTuner_(!bypassed() && reading_.settings.tuner ? otherTunerIn(environment_) : ""),
-      channels_(planChannels(environment_, bypassed() ? 0 : reading_.settings.channels)),
+      channels_(nccl::planChannels(environment_, bypassed() ? 0 : reading_.settings.channels)),
       tuning_(tuningPolicy(environment_, withTunerIf(!bypassed() && otherTuner_.empty(), reading_.settings))),
       log_(environment_),
       inherited_(parents) {
@@ -71,7 +72,8 @@ void Process::startNetwork() {
   {
     const std::lock_guard lock(startMutex);
     if (network_) return;
-    if (channels_.capValue != valueIn(environment_, kCapVariable)) publishVariable(kCapVariable, channels_.capValue);
+    if (channels_.capValue != valueIn(environment_, nccl::kCapVariable))
+      publishVariable(nccl::kCapVariable, channels_.capValue);
     network_ = new Network(reading_.settings, agreement, log_);
   }
   // Handlers registered last run first. So ours stop the transport before those of any library that it calls.
@@ -119,10 +121,12 @@ void Process::giveAdvice() {
     return;
   }
   for (const std::string& line : reading_.ignored) log_.alert(line);
-  if (channels_.advice) log_.alert(*channels_.advice);
+  if (channels_.overruled) log_.alert(channels_.overruled->line());
   if (!otherTuner_.empty()) log_.alert(adviceAgainstTuner(otherTuner_, tuningPolicy(environment_, reading_.settings)));
-  if (const std::optional<NcclRelease> release = findNcclRelease(reinterpret_cast<const void*>(log_.currentLogger())))
-    if (const std::optional<std::string> fault = knownFault(*release)) log_.alert(*fault);
+  if (const std::optional<nccl::Release> release = findNcclRelease(reinterpret_cast<const void*>(log_.currentLogger())))
+    if (const nccl::KnownFault* fault = nccl::knownFault(*release))
+      log_.alert(format("NCCL %s %s, which no plugin can mend; use NCCL %s", release->text().c_str(), fault->symptom,
+                        fault->replacement));
 
   const std::lock_guard lock(startMutex);
   if (!survivalFailure_.empty()) log_.alert(survivalFailure_);

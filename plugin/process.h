@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
-#include "plugin/channels.h"
 #include "plugin/keep_alive.h"
 #include "plugin/nccl_log.h"
 #include "plugin/tuning.h"
+#include "settings/channel_plan.h"
 #include "settings/reading.h"
 #include "topology/ports.h"
 #include "transport/transport.h"
@@ -58,7 +58,7 @@ class Process {
   const Reading reading_;
   const std::string otherNetwork_;  // the one that NCCL_NET names, unless it is ours
   const std::string otherTuner_;    // a library that NCCL takes in place of our tuner, unasked
-  const ChannelPlan channels_;
+  const nccl::ChannelPlan channels_;
   const TuningPolicy tuning_;
   NcclLog log_;
 
