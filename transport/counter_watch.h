@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "transport/context.h"
+#include "transport/context/context.h"
 
 namespace spark {
 

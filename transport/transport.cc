@@ -13,7 +13,7 @@
 #include "transport/os/system_verbs.h"
 #include "transport/os/thread.h"
 #include "transport/os/thread_workers.h"
-#include "transport/status_server.h"
+#include "transport/status/status_server.h"
 
 namespace spark {
 namespace {

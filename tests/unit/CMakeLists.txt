@@ -5,3 +5,7 @@ foreach(layer IN ITEMS settings topology transport plugin)
     spark_test(${layer}_test LABEL unit SOURCES ${sources} LIBRARIES spark_${layer})
   endif()
 endforeach()
+
+add_test(NAME Layers.UseOnlyThoseBelow
+  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P ${CMAKE_CURRENT_SOURCE_DIR}/layering_test.cmake)
+set_tests_properties(Layers.UseOnlyThoseBelow PROPERTIES LABELS unit)

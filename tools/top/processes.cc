@@ -10,7 +10,7 @@
 
 #include "topology/files.h"
 #include "transport/os/descriptor.h"
-#include "transport/status_wire.h"
+#include "transport/status/status_wire.h"
 
 namespace spark {
 namespace {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "transport/api.h"
-#include "transport/context.h"
+#include "transport/context/context.h"
 
 namespace spark {
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "topology/findings.h"
-#include "transport/context.h"
+#include "transport/context/context.h"
 #include "transport/control/wire.h"
 #include "transport/data/delivered.h"
 #include "transport/verbs/queues.h"

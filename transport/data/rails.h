@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "topology/candidates.h"
-#include "transport/context.h"
+#include "transport/context/context.h"
 #include "transport/data/request.h"
 
 namespace spark {

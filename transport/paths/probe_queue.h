@@ -4,7 +4,7 @@
 #include <memory>
 #include <optional>
 
-#include "transport/context.h"
+#include "transport/context/context.h"
 #include "transport/control/messages.h"
 
 namespace spark {

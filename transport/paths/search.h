@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "topology/findings.h"
-#include "transport/pass.h"
+#include "transport/context/pass.h"
 
 namespace spark {
 

@@ -9,7 +9,7 @@
 
 #include "tests/fabric/model/nic.h"
 #include "tests/fabric/world/sockets.h"
-#include "transport/platform.h"
+#include "transport/context/platform.h"
 
 namespace spark::fabric {
 

@@ -7,7 +7,7 @@
 #include <sstream>
 
 #include "transport/os/posix_network.h"
-#include "transport/status_server.h"
+#include "transport/status/status_server.h"
 
 namespace spark {
 namespace {

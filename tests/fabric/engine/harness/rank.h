@@ -7,7 +7,7 @@
 
 #include "tests/fabric/world/world.h"
 #include "transport/api.h"
-#include "transport/history.h"
+#include "transport/context/history.h"
 #include "transport/status.h"
 
 namespace spark {

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "transport/pass.h"
-#include "transport/platform.h"
+#include "transport/context/pass.h"
+#include "transport/context/platform.h"
 #include "transport/verbs/registry.h"
 
 namespace spark {

@@ -7,8 +7,8 @@
 #include <string>
 
 #include "topology/findings.h"
-#include "transport/history.h"
-#include "transport/local_host.h"
+#include "transport/context/history.h"
+#include "transport/context/local_host.h"
 
 namespace spark {
 

@@ -1,4 +1,4 @@
-#include "transport/status_server.h"
+#include "transport/status/status_server.h"
 
 namespace spark {
 

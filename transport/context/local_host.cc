@@ -1,4 +1,4 @@
-#include "transport/local_host.h"
+#include "transport/context/local_host.h"
 
 #include <algorithm>
 #include <cerrno>

@@ -6,7 +6,7 @@
 #include <memory>
 
 #include "transport/os/network.h"
-#include "transport/status_wire.h"
+#include "transport/status/status_wire.h"
 
 namespace spark {
 

@@ -1,4 +1,4 @@
-#include "transport/status_wire.h"
+#include "transport/status/status_wire.h"
 
 #include "transport/control/summary_fields.h"
 
