@@ -1,17 +1,77 @@
 #include "tools/cluster/cluster_doctor.h"
 
-#include "spark/failure.h"
+#include "tools/cluster/drawing.h"
+#include "tools/cluster/json_output.h"
+#include "tools/cluster/judging.h"
+#include "tools/cluster/surveying.h"
+#include "topology/wording.h"
 
 namespace spark {
+namespace {
+
+struct Visit {
+  cluster::Survey survey;
+  std::vector<Diagnosed> absences;
+  std::vector<std::string> passedOn;
+};
+
+// The agents are gone before anything is printed, which may block.
+Visit visitHosts(const Console& console, const ClusterOptions& options) {
+  using namespace cluster;
+  const Duration eachRun = checkedSeconds("--seconds", options.seconds, 0.05, kLongestRun / 1.0s);
+  Progress progress(console, false);
+  progress.show("Logging in");
+  Crew crew(options.access, options.hosts, ownProgram());
+  Visit visit{.absences = crew.absences(), .passedOn = crew.passedOn()};
+  progress.show("Examining each host");
+  visit.survey.hosts = examineHosts(crew);
+  if (visit.survey.hosts.size() < 2) return visit;
+  progress.show("Probing every pair");
+  visit.survey.reaches = probePairs(crew, visit.survey);
+  if (!options.noTraffic) visit.survey.measurements = measureLinks(crew, visit.survey, eachRun, progress);
+  return visit;
+}
+
+Diagnosis judgeVisit(const Visit& visit, const ClusterOptions& options) {
+  Diagnosis diagnosis;
+  cluster::report(diagnosis, "ssh", visit.absences);
+  diagnosis.merge(cluster::judgeSurvey(visit.survey));
+  Diagnosis skipped;
+  for (const Diagnosed& absence : visit.absences)
+    skipped.unchecked.push_back({"cabling", absence.hosts[0], "spark-net did not start there"});
+  // The ring may well close through the host that is missing.
+  if (!visit.absences.empty())
+    std::erase_if(diagnosis.findings, [](const Diagnosed& finding) { return finding.cause == "ring-open"; });
+  if (visit.survey.measurements.empty())
+    for (const char* check : {"packet loss", "measured speed"})
+      skipped.unchecked.push_back({check, "", options.noTraffic ? "--no-traffic" : "no two hosts are joined"});
+  diagnosis.merge(skipped);
+  return diagnosis;
+}
+
+}  // namespace
 
 std::vector<Option> ClusterOptions::options() {
-  return {{.name = "HOST", .help = "Other hosts to check, as ssh takes them", .target = &hosts}};
+  std::vector<Option> all{
+      {"HOST", "", "Other hosts to check with this one, as ssh takes them; this one may be among them", &hosts},
+      {"--no-traffic", "", "Only probe the hosts, so as not to disturb a job that is running", &noTraffic},
+      {"--seconds", "SECONDS", "How long each measurement lasts (default: 0.25)", &seconds}};
+  for (const Option& option : access.options()) all.push_back(option);
+  return all;
 }
 
-Exit doctorCluster(Console& /*console*/, const ClusterOptions& /*options*/) {
-  throw Failure(Failure::Kind::kUsage, "this build cannot check other hosts");
+Exit doctorCluster(Console& console, const ClusterOptions& options) {
+  const Visit visit = visitHosts(console, options);
+  const Diagnosis diagnosis = judgeVisit(visit, options);
+  if (console.json) {
+    cluster::printJson(console, visit.survey, diagnosis);
+    return diagnosis.exit();
+  }
+  if (!visit.passedOn.empty() && visit.survey.hosts.size() > 1)
+    console.out << "Passed on to every host that has no value of its own: " << listSome(visit.passedOn, 6) << "\n\n";
+  cluster::printSurvey(console, visit.survey);
+  printDiagnosis(console, diagnosis);
+  return diagnosis.exit();
 }
-
-Diagnosis compareHosts(const std::vector<Examination>& /*hosts*/) { return {}; }
 
 }  // namespace spark

@@ -4,12 +4,16 @@
 #include <string>
 #include <vector>
 
+#include "tools/cluster/access.h"
 #include "tools/host/examination.h"
 
 namespace spark {
 
 struct ClusterOptions {
   std::vector<std::string> hosts;  // as ssh takes them
+  cluster::Access access;
+  double seconds = 0.25;  // of each run
+  bool noTraffic = false;
 
   // The options of `doctor` that concern only a cluster, the hosts among them.
   std::vector<Option> options();

@@ -1,0 +1,87 @@
+// What users and peers can type, and the contents of checked messages.
+#include "tests/unit/topology/hosts.h"
+#include "tools/cluster/lane.h"
+#include "tools/cluster/pattern.h"
+#include "tools/cluster/sweep.h"
+
+namespace spark::cluster {
+namespace {
+
+TEST(HostNames, WhatSshOrAShellCouldMisreadIsRefused) {
+  EXPECT_NO_THROW(checkHostNames({"spark-2", "me@spark-3.local", "fe80::1%enP7s7", "ssh://me@[fd00::1]:2222"}));
+  for (const std::string& name :
+       test::Names{"", "-v", "me@-v", "me@", "a b", "a,b", "a;b", "$(a)", "a'b", "a\nb", std::string(256, 'a')})
+    EXPECT_THROW(checkHostNames({name}), Failure) << name;
+  EXPECT_THROW(checkHostNames({"a", "b", "a"}), Failure);
+
+  std::vector<std::string> many;
+  while (many.size() < kMaxHosts) many.push_back(format("spark-%zu", many.size()));
+  EXPECT_NO_THROW(checkHostNames(many));
+  many.emplace_back("one-more");
+  EXPECT_THROW(checkHostNames(many), Failure);
+}
+
+TEST(HostNames, TheHostFollowsTheEndOfOptionsAndThePathIsQuoted) {
+  const Access access{.ssh = "ssh -p 2222", .remotePath = "/opt/my tools/spark-net"};
+  EXPECT_EQ(access.command("spark-2", "/usr/bin/spark-net"),
+            (test::Names{"ssh", "-p", "2222", "-T", "-o", "BatchMode=yes", "--", "spark-2",
+                         "exec '/opt/my tools/spark-net' agent"}));
+}
+
+TEST(AgentProtocol, TextFromAPeerArrivesPrintable) {
+  EXPECT_EQ(std::get<Refusal>(decodeLine(encodeLine(Refusal{"a\033[2J\nb"}))).why, "a?[2J?b");
+  EXPECT_EQ(Greeting::from("spark-net agent, protocol 7, release 1\033[2J")->version, "1?[2J");
+}
+
+TEST(AgentProtocol, WhatIsCutShortOrOutOfRangeIsRefused) {
+  const std::string line = encodeLine(Outcome{.mbps = 5, .sent = {{1, 2}}, .failure = "none"});
+  EXPECT_EQ(std::get<Outcome>(decodeLine(line)).sent.at(0).bytes, 2);
+  for (size_t length = 0; length < line.size(); length++) EXPECT_THROW(decodeLine(line.substr(0, length)), Failure);
+  for (const std::string& bad :
+       {line + "00", std::string("ff"), encodeLine(Outcome{.mbps = -1}), encodeLine(cluster::Run{.bytes = 12}),
+        encodeLine(cluster::Run{.bytes = 2 * kLargestMessage}), encodeLine(cluster::Run{.kind = Run::Kind::kPingPong}),
+        encodeLine(cluster::Run{.duration = 1h})})
+    EXPECT_THROW(decodeLine(bad), Failure) << bad;
+
+  std::string endless(kMaxLineBytes + 1, '0');
+  EXPECT_THROW(takeLine(endless), Failure);
+}
+
+TEST(Patterns, AWrongStaleOrShiftedWordIsSeen) {
+  std::vector<uint64_t> words(64);
+  const Pattern pattern(1, 5);
+  pattern.fill(words, Run::Check::kEveryByte);
+  EXPECT_TRUE(pattern.matches(words, Run::Check::kEveryByte));
+  EXPECT_FALSE(Pattern(1, 6).matches(words, Run::Check::kEnds));
+  EXPECT_FALSE(Pattern(2, 5).matches(words, Run::Check::kEnds));
+  EXPECT_FALSE(pattern.matches(std::span(words).subspan(16), Run::Check::kEveryByte));
+  for (size_t at = 0; at < words.size(); at++) {
+    words[at] ^= 1;
+    EXPECT_FALSE(pattern.matches(words, Run::Check::kEveryByte));
+    EXPECT_EQ(pattern.matches(words, Run::Check::kEnds), at != 0 && at != words.size() - 1);
+    words[at] ^= 1;
+  }
+}
+
+TEST(Sizes, AreParsedAndSwept) {
+  EXPECT_EQ(parseSize("--max-size", "64"), 64);
+  EXPECT_EQ(parseSize("--max-size", "4K"), 4096);
+  EXPECT_EQ(parseSize("--max-size", "256M"), kLargestMessage);
+  for (const char* bad : {"", "0", "7", "-8", "1.5M", "257M", "1G", "K", "17592186044417M", "99999999999999999999"})
+    EXPECT_THROW(parseSize("--max-size", bad), Failure) << bad;
+  EXPECT_EQ(sizesToSweep({.smallest = 16, .largest = 512}), (std::vector<uint64_t>{16, 64, 256, 512}));
+}
+
+TEST(Narrowing, AMeasuredHalfKeepsNoIpv4AddressThatItsPathAvoids) {
+  test::Node node = test::Node::spark(1).oneSubnet();
+  const HalfKey half = node.key(test::kB0);
+  const Candidate path{.local = {half, node.host.halves[test::kB0].gids[1].gid}, .mtu = 1024};
+  narrow(node.host, {LanePlan::Purpose::kMeasure, {half}, {path}});
+  ASSERT_EQ(node.host.halves.size(), 1);
+  EXPECT_EQ(node.host.halves[0].mtu, 1024);
+  EXPECT_EQ(node.host.halves[0].gids.size(), 2);
+  for (const GidEntry& entry : node.host.halves[0].gids) EXPECT_TRUE(entry.gid.address.isV6LinkLocal());
+}
+
+}  // namespace
+}  // namespace spark::cluster

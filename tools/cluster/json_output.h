@@ -1,0 +1,11 @@
+// What `doctor HOST...` and `bench` print under --json. docs/cluster.md lists the fields.
+#pragma once
+
+#include "tools/cluster/sweep.h"
+
+namespace spark::cluster {
+
+void printJson(const Console& console, const Survey& survey, const Diagnosis& diagnosis);
+void printJson(const Console& console, const Sweep& sweep);
+
+}  // namespace spark::cluster

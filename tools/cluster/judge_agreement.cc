@@ -1,0 +1,138 @@
+// What shows when hosts are compared, with no probe.
+#include <functional>
+#include <map>
+#include <set>
+
+#include "settings/reading.h"
+#include "spark/text.h"
+#include "tools/cluster/cluster_doctor.h"
+#include "tools/cluster/judging.h"
+#include "topology/wording.h"
+
+namespace spark {
+namespace cluster {
+namespace {
+
+// Ranks that differ in these get different channels or algorithms, which the plugin refuses.
+constexpr std::array kAgreedVariables{"NCCL_SPARK_CHANNELS", "NCCL_SPARK_TUNER",   "NCCL_SPARK_RELAXED_ORDERING",
+                                      "NCCL_MAX_NCHANNELS",  "NCCL_MIN_NCHANNELS", "NCCL_ALGO",
+                                      "NCCL_PROTO"};
+
+// Adds the finding if the hosts differ in the value. One whose value is empty is not known to differ.
+void addIfDifferent(std::vector<Diagnosed>& findings, const std::vector<Examination>& hosts, Diagnosed finding,
+                    const std::function<std::string(const Examination&)>& valueOf) {
+  std::map<std::string, std::vector<std::string>> groups;
+  for (const Examination& host : hosts) {
+    const std::string value = valueOf(host);
+    if (value.empty()) continue;
+    groups[bounded(value, 80)].push_back(host.host.name);
+    addHost(finding, host.host.name);
+  }
+  if (groups.size() < 2) return;
+  std::vector<std::string> cases;
+  for (const auto& [value, names] : groups) cases.push_back(value + " on " + listSome(names, 4));
+  finding.evidence += " is " + listCases(cases);
+  findings.push_back(std::move(finding));
+}
+
+std::string joinDistinct(const std::set<std::string>& values) {
+  std::vector<std::string> known(values.begin(), values.end());
+  std::erase(known, "");
+  return join(known, " and ");
+}
+
+std::string ncclReleases(const Examination& host, bool running) {
+  std::set<std::string> releases;
+  for (const NcclLibrary& library : host.libraries.value_or(LibraryFacts{}).nccl)
+    if (library.running || !running) releases.insert(library.release);
+  return joinDistinct(releases);
+}
+
+std::string firmwareOf(const Examination& host) {
+  std::set<std::string> releases;
+  for (const HalfDetails& half : host.halfDetails) releases.insert(half.firmware);
+  return joinDistinct(releases);
+}
+
+std::string valueInForce(const Examination& host, const std::string& name) {
+  if (!host.variables) return "";
+  for (const SettingValue& setting : readSettings(host.environment()).values)
+    if (setting.name == name) return setting.value.empty() ? "unset" : setting.value;
+  const NcclVariable* variable = host.variable(name);
+  return variable && !variable->value.empty() ? variable->value : "unset";
+}
+
+std::vector<Diagnosed> findOtherReleases(const std::vector<Examination>& hosts) {
+  std::vector<Diagnosed> findings;
+  addIfDifferent(findings, hosts,
+                 {.cause = "version-mismatch",
+                  .evidence = "spark-net",
+                  .cost = "a job fails to start if the releases differ in their protocol or their tuner",
+                  .remedy = "install the same release of spark-net on every host"},
+                 [](const Examination& host) { return host.version; });
+
+  // What is merely installed may not be what a job's container brings.
+  const size_t before = findings.size();
+  for (const bool running : {true, false})
+    if (findings.size() == before)
+      addIfDifferent(findings, hosts,
+                     {.cause = "nccl-mismatch",
+                      .evidence = running ? "the NCCL that is running" : "the NCCL that is installed",
+                      .cost = "ranks with different releases of NCCL fail to start, or hang",
+                      .remedy = "use the same release of NCCL, or the same image, on every host",
+                      .advice = !running},
+                     [&](const Examination& host) { return ncclReleases(host, running); });
+
+  addIfDifferent(findings, hosts,
+                 {.cause = "firmware-mismatch",
+                  .evidence = "the NIC's firmware",
+                  .cost = "none that is known, but it is one difference more to rule out",
+                  .remedy = "if the hosts are of one model, update them all with fwupdmgr",
+                  .advice = true},
+                 firmwareOf);
+  return findings;
+}
+
+// With no probe, halves in one subnet are taken to face each other.
+std::vector<Link> presumedLinks(const Survey& survey) {
+  std::vector<Link> links;
+  for (size_t first = 0; first < survey.hosts.size(); first++)
+    for (size_t second = first + 1; second < survey.hosts.size(); second++)
+      for (const HalfSummary& ours : survey.hosts[first].summary.halves)
+        for (const HalfSummary& theirs : survey.hosts[second].summary.halves)
+          if (ours.up && theirs.up && shareASubnet(ours, theirs))
+            links.push_back({{first, ours.port}, {second, theirs.port}, {{{ours.key}, {theirs.key}}}});
+  return links;
+}
+
+}  // namespace
+
+Diagnosis judgeAgreement(const std::vector<Examination>& hosts) {
+  Diagnosis diagnosis;
+  report(diagnosis, "same releases", findOtherReleases(hosts));
+  std::vector<Diagnosed> findings;
+  for (const std::string name : kAgreedVariables)
+    addIfDifferent(findings, hosts,
+                   {.cause = "settings-mismatch",
+                    .evidence = name,
+                    .cost = "a job fails to start if its ranks disagree on the channels or the tuner",
+                    .remedy = "give it the same value on every host, or unset it"},
+                   [&](const Examination& host) { return valueInForce(host, name); });
+  report(diagnosis, "same settings", findings);
+  return diagnosis;
+}
+
+}  // namespace cluster
+
+Diagnosis compareHosts(const std::vector<Examination>& hosts) {
+  cluster::Survey survey;
+  for (const Examination& host : hosts) survey.hosts.push_back(cluster::makeSurveyedHost(host.host.name, host));
+  Diagnosis diagnosis = cluster::judgeAgreement(hosts);
+  if (const std::vector<cluster::Link> links = cluster::presumedLinks(survey); !links.empty())
+    cluster::report(diagnosis, "same MTU", cluster::findUnequalMtus(survey, links));
+  for (const char* check : {"cabling", "packet loss", "measured speed"})
+    diagnosis.unchecked.push_back({check, "", "a snapshot cannot show it; run doctor with the hosts' names"});
+  return diagnosis;
+}
+
+}  // namespace spark

@@ -1,0 +1,203 @@
+// Findings about where the cables lead, and about hosts that do not reach each other.
+#include <map>
+
+#include "spark/text.h"
+#include "tools/cluster/judging.h"
+#include "topology/wording.h"
+
+namespace spark::cluster {
+namespace {
+
+class CablingChecks {
+ public:
+  CablingChecks(const Survey& survey, const Cabling& cabling) : survey_(survey), cabling_(cabling) {}
+
+  Diagnosis run() const {
+    Diagnosis diagnosis;
+    bool allKnown = true;
+    for (const Reach& reach : survey_.reaches) {
+      allKnown = allKnown && isKnown(reach);
+      if (!reach.finished)
+        diagnosis.unchecked.push_back({"cabling", "", "the probes between " + namesOf(reach) + " did not end in time"});
+    }
+    for (const SurveyedHost& host : survey_.hosts)
+      if (!host.summary.obstacle.empty()) diagnosis.unchecked.push_back({"cabling", host.name, "it can use no RDMA"});
+
+    std::vector<Diagnosed> findings;
+    for (const auto& finding : {blockedControlLinks(), crossedCables()})
+      if (finding) findings.push_back(*finding);
+    // Each of these would follow from the one before it.
+    std::optional<Diagnosed> gap = missingPaths(allKnown);
+    if (!gap && allKnown) gap = silentPorts();
+    if (!gap && allKnown) gap = ring();
+    if (gap) findings.push_back(*gap);
+    report(diagnosis, "cabling", findings);
+    return diagnosis;
+  }
+
+ private:
+  const SurveyedHost& host(size_t index) const { return survey_.hosts[index]; }
+  std::string namesOf(const Reach& reach) const { return host(reach.first).name + " and " + host(reach.second).name; }
+
+  // Whether a lack of paths would say something about the cables.
+  bool isKnown(const Reach& reach) const {
+    return reach.finished && !reach.noControlLink && host(reach.first).summary.obstacle.empty() &&
+           host(reach.second).summary.obstacle.empty();
+  }
+
+  void addHosts(Diagnosed& finding, const Reach& reach) const {
+    for (const size_t index : {reach.first, reach.second}) addHost(finding, host(index).name);
+  }
+
+  std::optional<Diagnosed> blockedControlLinks() const {
+    Diagnosed finding{.cause = "control-link-blocked",
+                      .cost = "a job cannot start, and the cables between them were not checked",
+                      .remedy =
+                          "let the firewall on both hosts pass TCP between them, on any port and any one "
+                          "interface, and check that NCCL_SOCKET_IFNAME leaves them one"};
+    std::vector<std::string> pairs;
+    std::string example;
+    for (const Reach& reach : survey_.reaches) {
+      if (!reach.noControlLink) continue;
+      if (pairs.empty()) example = reach.noControlLink->substr(0, reach.noControlLink->find(". If "));
+      pairs.push_back(namesOf(reach));
+      addHosts(finding, reach);
+    }
+    finding.evidence = "no TCP connection joins " + listCases(pairs) + ": " + bounded(example, kMaxAdviceLength);
+    return pairs.empty() ? std::nullopt : std::optional(finding);
+  }
+
+  // The port of another host that its addresses belong with, if it reaches no such port.
+  std::optional<PortId> intendedPartner(PortId port) const {
+    std::optional<PortId> intended;
+    for (const PortId other : cabling_.ports) {
+      if (other.host == port.host || !shareASubnet(survey_, port, other)) continue;
+      if (cabling_.between(port, other)) return std::nullopt;
+      if (!intended) intended = other;
+    }
+    return intended;
+  }
+
+  std::optional<Diagnosed> crossedCables() const {
+    std::map<PortId, PortId> intended;
+    for (const PortId port : cabling_.ports)
+      if (const auto partner = intendedPartner(port); partner && !cabling_.reachedFrom(port).empty())
+        intended[port] = *partner;
+    if (intended.empty()) return std::nullopt;
+
+    Diagnosed finding{.cause = "cables-crossed",
+                      .cost =
+                          "the links are up but nothing passes by those addresses, so NCCL's own transport fails; "
+                          "the plugin gets round it while it has link-local addresses",
+                      .remedy = "move each cable to the port that its addresses belong with, or change the addresses"};
+    std::vector<std::string> cases;
+    for (const auto& [port, partner] : intended) {
+      addHost(finding, host(port.host).name);
+      const PortId reached = cabling_.reachedFrom(port).front();
+      if (reached < port && intended.contains(reached)) continue;  // that cable has been named from its other end
+      cases.push_back(survey_.name(port) + " is cabled to " + survey_.name(reached) + ", but shares its subnets with " +
+                      survey_.name(partner));
+    }
+    finding.evidence = listCases(cases);
+
+    std::vector<std::string> swaps;
+    for (const auto& [port, partner] : intended)
+      for (const auto& [other, otherPartner] : intended)
+        if (port < other && port.host == other.host && cabling_.between(other, partner) &&
+            cabling_.between(port, otherPartner) && (port.host < partner.host || partner.host != otherPartner.host))
+          swaps.push_back(format("ports %d and %d of %s", port.port, other.port, host(port.host).name.c_str()));
+    if (swaps.size() == 1) finding.remedy = "swap the cables in " + swaps[0];
+    return finding;
+  }
+
+  std::vector<size_t> groupsOfHosts() const {
+    std::vector<size_t> groups;
+    for (size_t index = 0; index < survey_.hosts.size(); index++) groups.push_back(index);
+    for (const Link& link : cabling_.links)
+      std::replace(groups.begin(), groups.end(), size_t{groups[link.second.host]}, size_t{groups[link.first.host]});
+    return groups;
+  }
+
+  // Hosts of a ring need not be neighbours, and the plugin lets those with two ports up use TCP.
+  std::optional<Diagnosed> missingPaths(bool allKnown) const {
+    const std::vector<size_t> groups = groupsOfHosts();
+    Diagnosed finding{.cause = "no-path", .cost = "a job that needs them to talk fails, or runs over TCP"};
+    std::vector<std::string> pairs;
+    const Reach* example = nullptr;
+    for (const Reach& reach : survey_.reaches) {
+      const bool mayBeRing = host(reach.first).summary.portsUp() >= 2 && host(reach.second).summary.portsUp() >= 2 &&
+                             (groups[reach.first] == groups[reach.second] || !allKnown);
+      if (!isKnown(reach) || cabling_.joins(reach.first, reach.second) || mayBeRing) continue;
+      if (example == nullptr) example = &reach;
+      pairs.push_back(namesOf(reach));
+      addHosts(finding, reach);
+    }
+    if (example == nullptr) return std::nullopt;
+
+    // The plugin's own line, less its offer of TCP.
+    std::string line = explainNoPath(host(example->first).summary, host(example->second).summary, example->failed);
+    line.erase(std::min(line.rfind(". To run over TCP"), line.size()));
+    const std::string heading = ". Likeliest cause: ";
+    const size_t split = line.rfind(heading);
+    finding.evidence = line.substr(0, split);
+    finding.remedy = split == std::string::npos ? "mend what the evidence names"
+                                                : "most likely " + line.substr(split + heading.size());
+    if (pairs.size() > 1)
+      finding.evidence += ". Nor is there one between " + listCases({pairs.begin() + 1, pairs.end()});
+    return finding;
+  }
+
+  // A port that reaches nobody may well lead to a host that was not named, unless its addresses say otherwise.
+  std::optional<Diagnosed> silentPorts() const {
+    Diagnosed finding{.cause = "port-silent",
+                      .cost = "nothing passes on that port, so a job loses its bandwidth or its spare path",
+                      .remedy = "check where its cable leads and the switch's VLANs, or try another cable"};
+    std::vector<std::string> cases;
+    for (const PortId port : cabling_.ports) {
+      const std::optional<PortId> partner = intendedPartner(port);
+      if (!partner || !cabling_.reachedFrom(port).empty()) continue;
+      addHost(finding, host(port.host).name);
+      if (*partner < port && cabling_.reachedFrom(*partner).empty()) continue;
+      cases.push_back(survey_.name(port) + " is up and shares a subnet with " + survey_.name(*partner) +
+                      ", but reaches no host");
+    }
+    finding.evidence = listCases(cases);
+    return cases.empty() ? std::nullopt : std::optional(finding);
+  }
+
+  std::optional<Diagnosed> ring() const {
+    if (cabling_.everyPairJoined) return std::nullopt;
+    Diagnosed finding{.cost = "a ring of ranks in that order sends everything across that gap by TCP, far more slowly"};
+    std::vector<std::string> gaps;
+    for (size_t index = 0; index < survey_.hosts.size(); index++) {
+      const size_t next = (index + 1) % survey_.hosts.size();
+      if (cabling_.joins(index, next)) continue;
+      gaps.push_back(host(index).name + " to " + host(next).name);
+      for (const size_t end : {index, next}) addHost(finding, host(end).name);
+    }
+    if (gaps.empty()) return std::nullopt;
+    finding.evidence = "in the order given, no cable leads from " + listCases(gaps);
+
+    if (cabling_.ringOrder.empty()) {
+      finding.cause = "ring-open";
+      finding.evidence += ", and no other order closes a ring";
+      finding.remedy = "name every host of the ring, or cable its two ends together";
+    } else {
+      std::vector<std::string> order;
+      for (const size_t index : cabling_.ringOrder) order.push_back(host(index).name);
+      finding.cause = "ring-diagonal";
+      finding.remedy = "give the launcher the hosts in the order of the cables: " + join(order, " ");
+      finding.advice = true;  // the launcher's order need not be this command's
+    }
+    return finding;
+  }
+
+  const Survey& survey_;
+  const Cabling& cabling_;
+};
+
+}  // namespace
+
+Diagnosis judgeCabling(const Survey& survey, const Cabling& cabling) { return CablingChecks(survey, cabling).run(); }
+
+}  // namespace spark::cluster

@@ -1,0 +1,60 @@
+// One of an agent's transports, which sees the part of the host that its plan names.
+#pragma once
+
+#include <bit>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "tools/cluster/traffic.h"
+#include "transport/transport.h"
+
+namespace spark::cluster {
+
+// Leaves in the snapshot what the plan names.
+void narrow(HostSnapshot& host, const LanePlan& plan);
+
+class Lane final : private Log {
+ public:
+  Lane(const Settings& settings, const LanePlan& plan);
+
+  LaneHandle handle() const { return std::bit_cast<LaneHandle>(handle_); }
+
+  // Starts to probe these lanes too, and tells what is known so far.
+  LaneNews look(const std::vector<LaneHandle>& others);
+
+  // Called until it has a result.
+  std::optional<JoinedLane> join(const LaneHandle& other);
+
+  // `host` supplies the counters.
+  Outcome run(const Run& run, Host& host);
+
+ private:
+  struct Call {
+    HandleBytes handle{};
+    bool over = false;
+    std::string refusal;
+  };
+
+  void info(const std::string& /*line*/) override {}
+  void alert(const std::string& line) override;
+
+  void provide(Way& way, std::vector<uint64_t>& memory, size_t words);
+  HalfCounters count(Host& host) const;
+  std::vector<HalfBytes> bytesSent();
+
+  std::mutex alertsMutex_;
+  std::vector<std::string> alerts_;
+  std::vector<uint64_t> sendMemory_;  // before the transport, which may use them until it is gone
+  std::vector<uint64_t> receiveMemory_;
+  Transport transport_;
+  HandleBytes handle_{};
+  ListenerId listener_ = 0;
+  std::vector<Call> calls_;
+  Way out_;
+  Way in_;
+  std::vector<HalfInfo> halves_;  // in use, once joined
+  bool usable_ = false;
+};
+
+}  // namespace spark::cluster
