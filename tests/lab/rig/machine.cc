@@ -24,14 +24,6 @@ std::string variable(const char* name) {
   return value != nullptr ? value : "";
 }
 
-// A file that scripts/install-lab makes.
-std::string installed(const std::string& file) {
-  std::string cache = variable("SPARK_NET_CACHE");
-  if (cache.empty() && !variable("XDG_CACHE_HOME").empty()) cache = variable("XDG_CACHE_HOME") + "/spark-net";
-  if (cache.empty()) cache = variable("HOME") + "/.cache/spark-net";
-  return cache + "/lab/" + file;
-}
-
 bool permits(const std::string& path, int mode) { return access(path.c_str(), mode) == 0; }
 
 // Keeps one end and returns the other. A QEMU that stops answering fails the test instead of hanging it.
@@ -111,6 +103,13 @@ pid_t spawn(std::vector<std::string> words, const std::vector<int>& inherited, i
 }
 
 }  // namespace
+
+std::string installed(const std::string& file) {
+  std::string cache = variable("SPARK_NET_CACHE");
+  if (cache.empty() && !variable("XDG_CACHE_HOME").empty()) cache = variable("XDG_CACHE_HOME") + "/spark-net";
+  if (cache.empty()) cache = variable("HOME") + "/.cache/spark-net";
+  return cache + "/lab/" + file;
+}
 
 std::string whyNoLab() {
   if (!permits(kQemu, X_OK)) return "QEMU is missing: run scripts/install-lab";

@@ -12,6 +12,9 @@
 
 namespace spark::lab {
 
+// The path of a file that scripts/install-lab makes.
+std::string installed(const std::string& file);
+
 // Empty if guests can boot here.
 std::string whyNoLab();
 
