@@ -3,6 +3,7 @@
 
 #include <cstdio>
 #include <filesystem>
+#include <regex>
 
 #include "spark/text.h"
 #include "tests/lab/cases/lab_test.h"
@@ -111,6 +112,17 @@ class RealNccl : public LabTest {
     }
   }
 
+  // Waits until `spark-net top` shows it, and returns that frame.
+  std::string awaitOnTop(const char* what, const std::string& pattern) {
+    std::string frame;
+    await(what, [&] {
+      frame = guest(0).start(shellCommand({}, {SPARK_NET_COMMAND, "top"})).wait().output;
+      return std::regex_search(frame, std::regex(pattern));
+    });
+    if (full()) std::printf("%s\n", frame.c_str());
+    return frame;
+  }
+
  private:
   std::string folder_;
   std::vector<Job> ranks_;
@@ -145,7 +157,10 @@ TEST_F(RealNccl, OutlivesAHalfAndACableAndTakesBothBack) {
   guest(0).run("rm -f /run/enough");
   start({"--until-file", "/run/enough", "create", "repeat=1M", "destroy"});
   awaitRounds("its first rounds");
+  const std::string rowOfB = deviceName(kPort0B) + " -> \\w+ +";
+  awaitOnTop("top showed traffic on the half", rowOfB + "in-use +sent [1-9]");
   guest(1).setUp(kPort0B, false);
+  awaitOnTop("top showed it lost", rowOfB + "lost +sent 0 B/s");
   awaitRounds("going on with one half");
   lab().setPlugged(0, false);
   awaitRounds("going on over TCP");
@@ -154,6 +169,7 @@ TEST_F(RealNccl, OutlivesAHalfAndACableAndTakesBothBack) {
   lab().setPlugged(0, true);
   guest(1).setUp(kPort0B, true);
   awaitBothHalves("both halves had returned");
+  EXPECT_FALSE(mentions(awaitOnTop("top showed it back", rowOfB + "in-use +sent [1-9]"), " 0 recoveries"));
   guest(0).run("touch /run/enough");
   expectPass();
 }
