@@ -8,6 +8,10 @@ add_test(NAME Arm.HasEveryBarrier
 set_tests_properties(Arm.HasEveryBarrier PROPERTIES LABELS arm64)
 
 if(CMAKE_CROSSCOMPILING)
+  # The library is tested as it ships. Optimising the command too would take longer than all the tests.
+  target_compile_options(spark_tools PRIVATE -O0 -g0)
+  target_compile_options(spark-net PRIVATE -O0 -g0)
+
   add_executable(page_size_test page_size_test.c)
   add_test(NAME Arm.IsEmulatedWith64KiBPages COMMAND page_size_test)
   set_tests_properties(Arm.IsEmulatedWith64KiBPages PROPERTIES LABELS arm64)

@@ -15,7 +15,8 @@ if(SPARK_SANITIZE)
 endif()
 
 package_test(Packages.RefuseWhatWouldNotLoad check_binary_test ${CMAKE_C_COMPILER})
-if(CMAKE_INSTALL_LIBDIR STREQUAL lib)
+# Unoptimised, the library is too large to be packed.
+if(CMAKE_BUILD_TYPE MATCHES Rel AND CMAKE_INSTALL_LIBDIR STREQUAL lib)
   package_test(Packages.HoldPortableBinariesOfOneVersion packages_test
     ${CMAKE_BINARY_DIR} ${PROJECT_VERSION} ${CMAKE_SYSTEM_PROCESSOR} ${CMAKE_CROSSCOMPILING_EMULATOR})
 endif()

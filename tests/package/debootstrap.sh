@@ -27,9 +27,10 @@ emulate_arm64() {
   local magic='\x7fELF\x02\x01\x01\x00\x00\x00\x00\x00\x00\x00\x00\x00\x02\x00\xb7\x00'
   local mask='\xff\xff\xff\xff\xff\xff\xff\x00\xff\xff\xff\xff\xff\xff\xff\xff\xfe\xff\xff\xff'
   local inside=(nsenter --target "$holder" --user --mount)
+  ! "${inside[@]}" test -e /proc/sys/fs/binfmt_misc/spark-arm64 || return 0
   "${inside[@]}" mount -t binfmt_misc none /proc/sys/fs/binfmt_misc || fail "arm64 roots need Linux 6.7 or later"
   "${inside[@]}" tee /proc/sys/fs/binfmt_misc/register >/dev/null \
-    <<<":arm64:M::$magic:$mask:$(command -v qemu-aarch64-static):F"
+    <<<":spark-arm64:M::$magic:$mask:$(command -v qemu-aarch64-static):F"
 }
 
 # new_root SUITE ARCHITECTURE: sets `root` to a fresh copy of a minimal root, which is made once and kept.
