@@ -84,14 +84,15 @@ void checkHostNames(const std::vector<std::string>& hosts) {
   }
 }
 
-bool namesThisHost(const std::string& host) {
+bool Access::namesThisHost(const std::string& host) const {
   const std::string name = withoutUser(host);
   const HostSnapshot here = LinuxHost(nullptr, "not needed").snapshot();
   if (name == here.name || name == here.name + ".local" || name == here.name.substr(0, here.name.find('.')))
     return true;
-  // Loopback may lead anywhere, through a tunnel that the user's ssh command names.
-  const std::optional<Address> address = Address::parse(name);
-  if (!address || address->isLoopback()) return false;
+  const std::optional<Address> address = Address::parse(name == "localhost" ? "127.0.0.1" : name);
+  if (!address) return false;
+  // Loopback may lead anywhere, through a tunnel that the user's own ssh command names.
+  if (address->isLoopback()) return ssh == Access().ssh;
   for (const Interface& interface : here.interfaces)
     for (const InterfaceAddress& owned : interface.addresses)
       if (owned.address == *address) return true;

@@ -21,6 +21,8 @@ struct Access {
   // Throws Failure of kind kUsage.
   void check() const;
 
+  // Whether the name is plainly this host's, so that no login is needed to find out.
+  bool namesThisHost(const std::string& host) const;
   // The words to run. `ownPath` is where this program is, and so where the other host's copy probably is.
   std::vector<std::string> command(const std::string& host, const std::string& ownPath) const;
 };
@@ -30,9 +32,6 @@ Duration checkedSeconds(const char* option, double seconds, double least, double
 
 // Throws Failure of kind kUsage for too many hosts, one named twice, or a name that ssh might take for something else.
 void checkHostNames(const std::vector<std::string>& hosts);
-
-// Whether the name is plainly this host's, so that no login is needed to find out.
-bool namesThisHost(const std::string& host);
 
 // For an ssh that ended with `status` before an agent spoke, or has no status because it still hangs.
 Diagnosed explainFailedStart(const std::string& host, std::optional<int> status, const std::string& lastWords);

@@ -114,6 +114,7 @@ class Agent {
     }
     const Examination glance = glanceAtThisHost();
     settings_ = readSettings(glance.environment()).settings;
+    halves_ = glance.host.halves;
     const HostSummary here = summarize(glance.host, *settings_);
     return {.name = here.name, .hostId = here.hostId};
   }
@@ -136,7 +137,7 @@ class Agent {
       startThread("spark-closer", [old = std::move(lane)]() mutable { old.reset(); }).detach();
     Handles handles;
     for (const LanePlan& plan : request.lanes)
-      handles.lanes.push_back(lanes_.emplace_back(std::make_unique<Lane>(settings_.value(), plan))->handle());
+      handles.lanes.push_back(lanes_.emplace_back(std::make_unique<Lane>(settings_.value(), plan, halves_))->handle());
     return handles;
   }
 
@@ -177,6 +178,7 @@ class Agent {
   const int output_ = dup(STDOUT_FILENO);
   Inbox inbox_;
   std::optional<Settings> settings_;
+  std::vector<HalfInfo> halves_;
   std::unique_ptr<Verbs> verbs_;
   std::optional<LinuxHost> host_;
   std::vector<std::unique_ptr<Lane>> lanes_;

@@ -85,7 +85,7 @@ void Crew::start(const Access& access, const std::vector<std::string>& hosts, co
   };
   bool hasLocal = false;
   for (const std::string& host : hosts) {
-    if (namesThisHost(host)) {
+    if (access.namesThisHost(host)) {
       if (!std::exchange(hasLocal, true)) members_.push_back(localMember(host));
       continue;
     }

@@ -71,8 +71,9 @@ class CablingChecks {
   std::optional<PortId> intendedPartner(PortId port) const {
     std::optional<PortId> intended;
     for (const PortId other : cabling_.ports) {
-      if (other.host == port.host || !shareASubnet(survey_, port, other)) continue;
-      if (cabling_.between(port, other)) return std::nullopt;
+      if (other == port || !shareASubnet(survey_, port, other)) continue;
+      // A subnet on both of a host's ports, as 169.254/16 is, says nothing about where either leads.
+      if (other.host == port.host || cabling_.between(port, other)) return std::nullopt;
       if (!intended) intended = other;
     }
     return intended;

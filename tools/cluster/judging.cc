@@ -1,5 +1,6 @@
 #include "tools/cluster/judging.h"
 
+#include <map>
 #include <set>
 
 #include "spark/text.h"
@@ -88,9 +89,14 @@ class AddressMender {
 
 // A host's guess gives way to what the probes showed of the same thing.
 bool isSuperseded(const Diagnosed& own, const std::string& host, const Diagnosis& probed) {
-  const std::string better = own.cause == "mtu-small" ? "mtu-mismatch" : own.cause;
+  static const std::map<std::string, std::string> kBetter{{"arp-flux", "arp-flux"},
+                                                          {"mtu-small", "mtu-mismatch"},
+                                                          {"packet-loss", "lossy-path"},
+                                                          {"congestion", "congested-path"}};
+  const auto better = kBetter.find(own.cause);
+  if (better == kBetter.end()) return false;
   return std::any_of(probed.findings.begin(), probed.findings.end(), [&](const Diagnosed& finding) {
-    return finding.cause == better && std::count(finding.hosts.begin(), finding.hosts.end(), host) != 0;
+    return finding.cause == better->second && std::count(finding.hosts.begin(), finding.hosts.end(), host) != 0;
   });
 }
 

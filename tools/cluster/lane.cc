@@ -51,8 +51,9 @@ void narrow(HostSnapshot& host, const LanePlan& plan) {
   }
 }
 
-Lane::Lane(const Settings& settings, const LanePlan& plan)
-    : transport_(settingsFor(settings, plan.purpose), {}, *this, [plan](HostSnapshot& host) { narrow(host, plan); }) {
+Lane::Lane(const Settings& settings, const LanePlan& plan, std::vector<HalfInfo> halves)
+    : transport_(settingsFor(settings, plan.purpose), {}, *this, [plan](HostSnapshot& host) { narrow(host, plan); }),
+      halves_(std::move(halves)) {
   listener_ = transport_.listen(0, handle_);
 }
 
@@ -103,7 +104,6 @@ std::optional<JoinedLane> Lane::join(const LaneHandle& other) {
       if (path.state != PathStatus::State::kLost) proven.push_back(path.candidate);
     for (const size_t index : choosePaths(status.host, peer.host, proven, 0)) joined.paths.push_back(proven[index]);
   }
-  halves_ = transport_.snapshot().halves;
   std::erase_if(halves_, [&](const HalfInfo& half) {
     return std::none_of(joined.paths.begin(), joined.paths.end(),
                         [&](const Candidate& path) { return path.local.half == half.key(); });

@@ -16,7 +16,8 @@ void narrow(HostSnapshot& host, const LanePlan& plan);
 
 class Lane final : private Log {
  public:
-  Lane(const Settings& settings, const LanePlan& plan);
+  // `halves` are all of this host's.
+  Lane(const Settings& settings, const LanePlan& plan, std::vector<HalfInfo> halves);
 
   LaneHandle handle() const { return std::bit_cast<LaneHandle>(handle_); }
 
@@ -53,7 +54,7 @@ class Lane final : private Log {
   std::vector<Call> calls_;
   Way out_;
   Way in_;
-  std::vector<HalfInfo> halves_;  // in use, once joined
+  std::vector<HalfInfo> halves_;  // once joined, only those in use
   bool usable_ = false;
 };
 

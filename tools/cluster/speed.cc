@@ -119,14 +119,14 @@ Diagnosed wordingOf(Fault fault) {
   const char* reboot = "if no job is using the link, reboot both ends; if it stays, unplug their power for a minute";
   switch (fault) {
     case Fault::kLossy:
-      return {.cause = "packet-loss",
+      return {.cause = "lossy-path",
               .evidence = "packets are lost",
               .cost = "each loss resends all that was in flight, which can take most of the bandwidth",
               .remedy =
                   "try another cable or switch port, whatever the switch's own counters say; on a breakout, "
                   "force the speed with auto-negotiation off"};
     case Fault::kCongested:
-      return {.cause = "congestion",
+      return {.cause = "congested-path",
               .evidence = "the network tells the NIC to slow down",
               .cost = "a job runs at that speed",
               .remedy = "look for a slower port or other traffic on the switch, and check its ECN thresholds"};
@@ -231,11 +231,11 @@ bool isLossy(const Survey& survey, const Link& link, const Candidate& path) {
 }
 
 Diagnosis judgeSpeeds(const Survey& survey) {
-  struct Cases {
+  struct Group {
     std::vector<std::string> lines;
     std::set<const Measurement*> measurements;
   };
-  std::map<Fault, Cases> cases;
+  std::map<Fault, Group> cases;
   for (const Measurement& measurement : survey.measurements) {
     for (const Trial& trial : measurement.trials) {
       const std::optional<Verdict> verdict = judgeTrial(survey, measurement, trial);

@@ -18,7 +18,7 @@ constexpr size_t kWindowBytes = size_t{16} << 20;
 // A stream that finds its own size doubles it until a window takes this long, so that it fills a fast path and soon
 // drains from a slow one.
 constexpr size_t kFirstSize = 4096;
-constexpr size_t kLastSize = size_t{512} << 10;
+constexpr size_t kLastSize = size_t{256} << 10;
 constexpr Duration kWindowTime = 20ms;
 
 constexpr size_t kMostRoundTrips = 200000;
@@ -96,7 +96,7 @@ class Messages {
   Pattern pattern(uint64_t number) const { return {run_.seed, number * kConnections + connection_}; }
 
   std::span<uint64_t> buffer(uint64_t number) const {
-    if (run_.bytes == 0) return way_.memory.first(kLastSize / kWord);
+    if (run_.bytes == 0) return way_.memory.subspan(connection_ * kLastSize / kWord, kLastSize / kWord);
     const size_t slot = run_.kind == Run::Kind::kStream ? connection_ * window_ + number % window_ : 0;
     return way_.memory.subspan(slot * run_.bytes / kWord, run_.bytes / kWord);
   }
@@ -200,7 +200,8 @@ void stream(const Run& run, const Way& out, const Way& in, Outcome& outcome) {
     if (run.receives) sinks.emplace_back(run, in, connection);
   }
 
-  Pace pace(true);
+  // Larger messages come so seldom, even at full speed, that a sleep between them could leave the wire idle.
+  Pace pace(run.bytes <= kLastSize);
   bool timed = false;
   for (bool done = false; !done;) {
     const Time now = SteadyClock().now();
@@ -265,7 +266,7 @@ void pong(const Run& run, Messages& out, Messages& in, Outcome& outcome) {
 size_t wordsNeeded(const Run& run, bool sending) {
   if (run.kind == Run::Kind::kPingPong) return run.bytes / kWord;
   if (!(sending ? run.sends : run.receives)) return 0;
-  return (run.bytes == 0 ? kLastSize : kConnections * windowOf(run) * run.bytes) / kWord;
+  return kConnections * (run.bytes == 0 ? kLastSize : windowOf(run) * run.bytes) / kWord;
 }
 
 void runTraffic(const Run& run, const Way& out, const Way& in, Outcome& outcome) {

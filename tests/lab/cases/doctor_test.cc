@@ -23,6 +23,8 @@ class Doctor : public LabTest {
   void prepare(std::string_view layout) {
     build(layout);
     logins_.emplace(lab(), Environment{{"LD_LIBRARY_PATH", pluginFolder()}});
+    // A guest reads a program from the host the first time that it runs it, which is no part of any figure.
+    if (measuring()) start({"doctor", "spark1", "--no-traffic"}).wait();
   }
 
   static std::string pluginFolder() { return std::filesystem::path(LAB_PLUGIN).parent_path(); }
@@ -140,7 +142,7 @@ TEST_F(Doctor, NamesAWireThatDropsJumboFrames) {
 TEST_F(Doctor, NamesAHalfThatLosesPackets) {
   prepare("SubnetPerHalfWithStrictArp");
   guest(0).rewire(kPort0B, [](Attachment& attachment) { attachment.loss = 0.05; });
-  EXPECT_TRUE(mentions(expectOnly("packet-loss", true).output, "packets are lost between roceP2p1s0f0 on spark0"));
+  EXPECT_TRUE(mentions(expectOnly("lossy-path", true).output, "packets are lost between roceP2p1s0f0 on spark0"));
 }
 
 // These run only with --full.

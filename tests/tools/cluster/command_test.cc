@@ -130,7 +130,7 @@ TEST_F(ClusterCommand, DoctorMeasuresEachHalfAndBothEachWay) {
   EXPECT_TRUE(says(ending.output, {R"("from": "node0")", R"("to": "node1")", R"("to_half": "roceP2p1s0f0")",
                                    R"("ceiling_bytes_per_s": 24509334610)", R"("cabling",)"}));
   EXPECT_EQ(countOf(ending.output, R"("failure": null)"), 3);
-  for (const char* absent : {"_per_s\": null", "_per_s\": 0,", "packet-loss", "transfer-failed"})
+  for (const char* absent : {"_per_s\": null", "_per_s\": 0,", "lossy-path", "transfer-failed"})
     EXPECT_EQ(countOf(ending.output, absent), 0) << absent << ending.output;
   EXPECT_TRUE(eventually([&] { return !isRunning(processOf("node1")); }));
 }

@@ -76,6 +76,15 @@ TEST(ClusterHealth, APortThatLeadsToAnUnnamedHostIsNoFault) {
   EXPECT_TRUE(says(drawn(cluster.survey()), {"spark1 port 1  ==?     none of these hosts"}));
 }
 
+TEST(ClusterHealth, OneSubnetOnEveryPortSaysNothingAboutTheCables) {
+  Recorded cluster(2);
+  for (Node& node : cluster.nodes)
+    for (const size_t half : {kA0, kA1, kB0, kB1})
+      node.bothPorts().give(half, format("169.254.0.%s%zu/16", node.host.bootId.c_str(), half));
+  cluster.wires = {{{0, 0}, {1, 1}}};
+  EXPECT_EQ(causesOf(cluster.survey()), Names{});
+}
+
 TEST(ClusterHealth, TheCeilingIsThatOfTheWireAtItsMtu) {
   for (const auto& [mtu, gigabytes] : {std::pair(4096, 24.51), std::pair(1024, 23.15)}) {
     Recorded cluster = Recorded::pair();
@@ -213,7 +222,7 @@ TEST(ClusterSpeed, LossySwitch) {
   Recorded cluster = Recorded::pair();
   cluster.passes = [](Candidate& path) { return (path.mtu = 2048) != 0; };  // loss can fool a probe
   const Survey survey = cluster.survey([](auto&, auto&, Flow, Sample& sample) { lose(sample); });
-  EXPECT_TRUE(says(only(survey, "packet-loss").evidence, {"27000 loss events in 450000 packets, at 4.0 Gb/s"}));
+  EXPECT_TRUE(says(only(survey, "lossy-path").evidence, {"27000 loss events in 450000 packets, at 4.0 Gb/s"}));
   EXPECT_FALSE(survey.measurements[0].trials[2].mbps(kForward)) << "nothing is learnt from both together";
 }
 
@@ -221,7 +230,7 @@ TEST(ClusterSpeed, OneBadPortAmongSixteenIsNamedInTwoRounds) {
   const Survey survey = Recorded::switched(16).survey([](const Link& link, auto&, Flow, Sample& sample) {
     if (link.first.host == 6 || link.second.host == 6) lose(sample);
   });
-  EXPECT_EQ(only(survey, "packet-loss").hosts, Names{"spark7"});
+  EXPECT_EQ(only(survey, "lossy-path").hosts, Names{"spark7"});
   EXPECT_EQ(survey.measurements.size(), 16);
   EXPECT_EQ(planRounds(Cabling(survey)).size(), 2);
 }
@@ -258,7 +267,7 @@ TEST(ClusterSpeed, ASlowerHopBetweenThePorts) {
     });
   };
   only(capped(0), "slow-together");
-  only(capped(50000), "congestion");
+  only(capped(50000), "congested-path");
 }
 
 TEST(ClusterSpeed, ANarrowLinkIsItsHostsFindingAlone) {

@@ -28,6 +28,12 @@ TEST(HostNames, TheHostFollowsTheEndOfOptionsAndThePathIsQuoted) {
                          "exec '/opt/my tools/spark-net' agent"}));
 }
 
+TEST(HostNames, LoopbackIsThisHostUnlessSshMayTunnel) {
+  EXPECT_TRUE(Access().namesThisHost("me@localhost"));
+  EXPECT_FALSE(Access{.ssh = "ssh -p 2222"}.namesThisHost("localhost"));
+  EXPECT_FALSE(Access().namesThisHost("some-other-spark"));
+}
+
 TEST(AgentProtocol, TextFromAPeerArrivesPrintable) {
   EXPECT_EQ(std::get<Refusal>(decodeLine(encodeLine(Refusal{"a\033[2J\nb"}))).why, "a?[2J?b");
   EXPECT_EQ(Greeting::from("spark-net agent, protocol 7, release 1\033[2J")->version, "1?[2J");
