@@ -64,12 +64,12 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   readMessage(bytes);
 
   Line line(std::make_unique<Stream>(bytes));
-  std::vector<Frame> frames;
+  std::vector<LineFrame> frames;
   try {
-    while (std::optional<Frame> frame = line.read()) frames.push_back(*frame);
+    while (std::optional<LineFrame> frame = line.read()) frames.push_back(*frame);
   } catch (const Failure& failure) {
     requireOneLine(failure.what());
   }
-  for (const Frame& frame : frames) readMessage(frame.message);
+  for (const LineFrame& frame : frames) readMessage(frame.message);
   return 0;
 }

@@ -8,4 +8,6 @@ endforeach()
 
 add_test(NAME Layers.UseOnlyThoseBelow
   COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P ${CMAKE_CURRENT_SOURCE_DIR}/layering_test.cmake)
-set_tests_properties(Layers.UseOnlyThoseBelow PROPERTIES LABELS unit)
+add_test(NAME Layers.ShareNoTypeName
+  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P ${CMAKE_CURRENT_SOURCE_DIR}/type_names_test.cmake)
+set_tests_properties(Layers.UseOnlyThoseBelow Layers.ShareNoTypeName PROPERTIES LABELS unit)

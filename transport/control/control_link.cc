@@ -80,7 +80,7 @@ std::vector<Message> ControlLink::serve(bool wanted) {
 
 void ControlLink::readLine(std::list<Line>::iterator line, std::vector<Message>& messages) {
   for (size_t count = 0; count < kMostFramesAtOnce; count++) {
-    const std::optional<Frame> frame = line->read();
+    const std::optional<LineFrame> frame = line->read();
     if (!frame) return;
     requireWellFormed(frame->number <= received_ + 1, "a gap in the numbering");
     requireWellFormed(frame->acknowledged <= answered_ + unanswered_.size(), "an answer to nothing");

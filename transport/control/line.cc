@@ -11,9 +11,9 @@ constexpr size_t kHeaderBytes = sizeof(uint32_t) + 2 * sizeof(uint64_t);
 
 }  // namespace
 
-std::optional<Frame> Line::read() {
+std::optional<LineFrame> Line::read() {
   while (true) {
-    if (std::optional<Frame> frame = takeFrame()) return frame;
+    if (std::optional<LineFrame> frame = takeFrame()) return frame;
     if (error_ != 0) return std::nullopt;
     std::array<std::byte, 4096> chunk;
     const Transferred got = socket_->read(chunk);
@@ -26,13 +26,13 @@ std::optional<Frame> Line::read() {
   }
 }
 
-std::optional<Frame> Line::takeFrame() {
+std::optional<LineFrame> Line::takeFrame() {
   if (unread_.size() < kHeaderBytes) return std::nullopt;
   WireReader reader(unread_);
   const auto length = reader.next<uint32_t>();
   requireWellFormed(length <= kMaxControlMessageBytes, "too large");
   if (unread_.size() < kHeaderBytes + length) return std::nullopt;
-  Frame frame;
+  LineFrame frame;
   reader.read(frame.number, frame.acknowledged);
   frame.message.assign(reader.rest().begin(), reader.rest().begin() + length);
   unread_.erase(unread_.begin(), unread_.begin() + kHeaderBytes + length);

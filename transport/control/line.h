@@ -9,7 +9,7 @@
 
 namespace spark {
 
-struct Frame {
+struct LineFrame {
   uint64_t number = 0;        // of the message in it, from 1; 0 if it only acknowledges
   uint64_t acknowledged = 0;  // every message up to this one has arrived
   Bytes message;
@@ -20,7 +20,7 @@ class Line {
   explicit Line(std::unique_ptr<Socket> socket) : socket_(std::move(socket)) {}
 
   // The next whole frame, if there is one. Throws Failure if it is larger than any message may be.
-  std::optional<Frame> read();
+  std::optional<LineFrame> read();
   void write(uint64_t number, uint64_t acknowledged, const Bytes& message);
   void flush();
   void checkForStall();
@@ -33,7 +33,7 @@ class Line {
   bool owesAcknowledgement = false;
 
  private:
-  std::optional<Frame> takeFrame();
+  std::optional<LineFrame> takeFrame();
 
   std::unique_ptr<Socket> socket_;
   Bytes unread_;
