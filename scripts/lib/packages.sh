@@ -2,7 +2,7 @@
 # Installs missing Debian or Ubuntu packages. Source it.
 
 # shellcheck disable=SC2034  # used by the scripts that source this file
-build_packages=(g++ cmake ninja-build binutils libibverbs-dev libcli11-dev nlohmann-json3-dev libhwloc-dev libgtest-dev)
+build_packages=(g++ cmake ninja-build binutils libibverbs-dev libcli11-dev nlohmann-json3-dev libhwloc-dev libgtest-dev python3)
 
 # as_root COMMAND...
 as_root() {
