@@ -41,7 +41,7 @@ void printUnchecked(const Console& console, const std::vector<Unchecked>& unchec
     auto line = std::ranges::find_if(
         byHost, [&](const Line& seen) { return seen.why == entry.why && seen.hosts.front() == entry.host; });
     if (line == byHost.end()) line = byHost.insert(line, {.why = entry.why, .hosts = {entry.host}});
-    line->checks.push_back(entry.check);
+    if (std::ranges::count(line->checks, entry.check) == 0) line->checks.push_back(entry.check);
   }
   std::vector<Line> lines;
   for (const Line& own : byHost) {

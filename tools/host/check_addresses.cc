@@ -30,7 +30,10 @@ class AddressPlanner {
   }
 
   // Empty if nothing is free.
-  std::string propose(const HalfSummary& half, const HalfSummary* twin) {
+  std::string propose(const HostSummary& summary, const HalfSummary& half) {
+    const HalfSummary* twin = twinOf(summary, half);
+    // A single cable may join port 0 to port 1.
+    const int cable = summary.portsUp() > 1 ? half.port % 64 : 0;
     const int side = twin && twin < &half ? 1 : 0;
     std::vector<InterfaceAddress> offers;
     // Beside the twin's subnet, as NVIDIA's guide has it.
@@ -44,7 +47,7 @@ class AddressPlanner {
       }
     }
     for (const char* network : {"192.168.%d.%d", "172.30.%d.%d", "10.250.%d.%d"})
-      offers.push_back({*Address::parse(format(network, 100 + 2 * (half.port % 64) + side, hostNumber())), 24});
+      offers.push_back({*Address::parse(format(network, 100 + 2 * cable + side, hostNumber())), 24});
 
     const auto free = std::ranges::find_if(offers, [&](const InterfaceAddress& offer) {
       return std::ranges::none_of(taken_, [&](const InterfaceAddress& owned) {
@@ -107,7 +110,7 @@ class AddressChecks {
       if (hasGid(*half, false) || hasGid(*half, true) != linkLocal) continue;
       const std::string& interface = interfaceOf(*half);
       names.push_back(half->name + (interface.empty() ? "" : " (" + interface + ")"));
-      if (const std::string cidr = planner_.propose(*half, twinOf(summary_, *half)); !cidr.empty())
+      if (const std::string cidr = planner_.propose(summary_, *half); !cidr.empty())
         appendSteps(steps, addressSteps(examined_, interface, cidr));
     }
     if (names.empty()) return std::nullopt;

@@ -13,6 +13,9 @@ struct InterfaceChange {
   std::string networkManager;
 };
 
+constexpr const char* kAddressSubject = "address";
+constexpr const char* kLinkUpSubject = "up";
+
 // A container's root is not the host's, and the network and kernel can be changed only on the host.
 Diagnosed::Step hostStep(const Examination& host, const std::string& command) {
   return inContainer(host) ? Diagnosed::Step{host.host.name, "sudo " + command} : rootStep(host, command);
@@ -24,15 +27,40 @@ Diagnosed::Step netplanStep(const Examination& host, const std::string& interfac
   return hostStep(host, "netplan set --origin-hint 90-spark-net " + shellWord("ethernets." + key + "." + assignment));
 }
 
+Diagnosed::Step udevStep(const Examination& host, const std::string& interface, const InterfaceChange& change) {
+  std::string rule = "ACTION==\"add\", SUBSYSTEM==\"net\", NAME==\"" + interface + "\"";
+  for (const std::string& arguments : change.ip) rule += ", RUN+=\"/sbin/ip " + arguments + "\"";
+  return writeStep(host, "/etc/udev/rules.d/90-spark-net-" + interface + "-" + change.subject + ".rules", rule);
+}
+
+// The profile that NetworkManager makes up for an address added by hand does not connect at boot unless told to.
+RemedySteps profileSteps(const Examination& host, const std::string& profile, const InterfaceChange& change) {
+  const std::string properties =
+      "connection.autoconnect yes" + (change.networkManager.empty() ? "" : " " + change.networkManager);
+  return {hostStep(host, "nmcli connection modify " + profile + " " + properties),
+          hostStep(host, "nmcli connection up " + profile)};
+}
+
+// A new profile takes the interface from whatever else gives it an address. NetworkManager does not show which profile
+// an interface that is down would have.
+bool newProfileCouldDropAddress(const Examination& host, const std::string& name, const InterfaceChange& change) {
+  if (change.subject == kAddressSubject || !host.system || host.system->container) return false;
+  if (change.subject == kLinkUpSubject && host.system->hasNetworkManager) return true;
+  const auto isConfigured = [](const InterfaceAddress& owned) { return !owned.address.isV6LinkLocal(); };
+  return std::ranges::any_of(host.host.interfaces, [&](const Interface& interface) {
+    return interface.name == name && std::ranges::any_of(interface.addresses, isConfigured);
+  });
+}
+
 RemedySteps lastingSteps(const Examination& host, const std::string& interface, const InterfaceChange& change) {
   const SystemFacts system = host.system.value_or(SystemFacts{});
   const InterfaceDetails* found = host.detailsOfInterface(interface);
   const InterfaceDetails details = found ? *found : InterfaceDetails{};
 
   // A profile that netplan does not know by this interface's name would compete with one that it wrote.
-  if (!details.inNetplan && isPlainName(details.connection))
-    return {hostStep(host, "nmcli connection modify " + details.connection + " " + change.networkManager),
-            hostStep(host, "nmcli connection up " + details.connection)};
+  if (!details.inNetplan && isPlainName(details.connection)) return profileSteps(host, details.connection, change);
+  if (!details.inNetplan && newProfileCouldDropAddress(host, interface, change))
+    return {udevStep(host, interface, change)};
   // A container does not show what its host has, and DGX OS has netplan.
   if (details.inNetplan || system.hasNetplan || system.container) {
     RemedySteps steps;
@@ -40,16 +68,14 @@ RemedySteps lastingSteps(const Examination& host, const std::string& interface, 
     steps.push_back(hostStep(host, "netplan apply"));
     return steps;
   }
-  if (system.hasNetworkManager) {
-    const std::string profile = "spark-net-" + interface;
-    return {hostStep(host, "nmcli connection add type ethernet con-name " + profile + " ifname " + interface +
-                               " ipv4.method disabled ipv6.method link-local"),
-            hostStep(host, "nmcli connection modify " + profile + " " + change.networkManager),
-            hostStep(host, "nmcli connection up " + profile)};
-  }
-  std::string rule = "ACTION==\"add\", SUBSYSTEM==\"net\", NAME==\"" + interface + "\"";
-  for (const std::string& arguments : change.ip) rule += ", RUN+=\"/sbin/ip " + arguments + "\"";
-  return {writeStep(host, "/etc/udev/rules.d/90-spark-net-" + interface + "-" + change.subject + ".rules", rule)};
+  if (!system.hasNetworkManager) return {udevStep(host, interface, change)};
+  // An earlier remedy may have added it, and NetworkManager would take a second of the same name.
+  const std::string profile = "spark-net-" + interface;
+  RemedySteps steps{hostStep(host, "nmcli connection add type ethernet con-name " + profile + " ifname " + interface +
+                                       " ipv4.method disabled ipv6.method link-local")};
+  steps.front().command.insert(0, "nmcli connection show " + profile + " >/dev/null 2>&1 || ");
+  appendSteps(steps, profileSteps(host, profile, change));
+  return steps;
 }
 
 // The name goes into YAML and udev rules too, where a shell's quoting would not protect it.
@@ -118,7 +144,7 @@ RemedySteps editSteps(const Examination& host, const std::string& path, const st
 RemedySteps addressSteps(const Examination& host, const std::string& interface, const std::string& cidr) {
   if (cidr.find_first_not_of("0123456789./") != std::string::npos) return {};
   return changeSteps(host, {interface}, [&](const std::string& name) {
-    return InterfaceChange{"address",
+    return InterfaceChange{kAddressSubject,
                            {"address replace " + cidr + " dev " + name},
                            {"addresses=[" + cidr + "]", "dhcp4=false"},
                            "ipv4.method manual +ipv4.addresses " + cidr};
@@ -136,7 +162,7 @@ RemedySteps mtuSteps(const Examination& host, const std::vector<std::string>& in
 RemedySteps linkUpSteps(const Examination& host, const std::vector<std::string>& interfaces) {
   return changeSteps(host, interfaces, [](const std::string& name) {
     // netplan brings up whatever it is told of. As optional, a port with no cable does not hold up the boot.
-    return InterfaceChange{"up", {"link set dev " + name + " up"}, {"optional=true"}, "connection.autoconnect yes"};
+    return InterfaceChange{kLinkUpSubject, {"link set dev " + name + " up"}, {"optional=true"}, ""};
   });
 }
 

@@ -183,6 +183,14 @@ TEST(HostVerdict, AHealthyHostGetsTwoLines) {
   EXPECT_TRUE(mentions(printed(diagnoseHost(healthySpark()), true), {"\033[32mAll clear."}));
 }
 
+TEST(HostVerdict, TwoSnapshotsOfOneHostNameEachCheckOnce) {
+  Examination host = healthySpark();
+  host.cpus.reset();
+  Diagnosis diagnosis = diagnoseHost(host);
+  diagnosis.merge(diagnoseHost(host));
+  EXPECT_TRUE(mentions(printed(diagnosis), {"Not checked on spark-1: CPU binding (the snapshot"}));
+}
+
 TEST(HostVerdict, WhatWasNotReadIsNotFine) {
   Examination bare{.host = healthySpark().host, .cpus = CpuFacts{.error = "hwloc is absent"}};
   bare.host.name = "spark-2";

@@ -16,17 +16,36 @@ TEST(Remedies, AChangeIsMadeAtOnceAndThenKeptByWhatTheHostHas) {
                                "sudo netplan apply"}));
 
   host.interfaceDetails = {{{.name = "enp1s0f0np0", .connection = "12-ab"}}};
-  EXPECT_EQ(commands(), (Texts{atOnce, "sudo nmcli connection modify 12-ab 802-3-ethernet.mtu 9000",
-                               "sudo nmcli connection up 12-ab"}));
+  EXPECT_EQ(commands(),
+            (Texts{atOnce, "sudo nmcli connection modify 12-ab connection.autoconnect yes 802-3-ethernet.mtu 9000",
+                   "sudo nmcli connection up 12-ab"}));
 
   host.interfaceDetails->clear();
+  host.host.interfaces[2].addresses.clear();
   host.system = {.hasNetworkManager = true};
-  EXPECT_TRUE(mentions(commands().at(1), {"nmcli connection add", "ifname enp1s0f0np0"}));
+  EXPECT_TRUE(mentions(commands().at(1), {"nmcli connection show spark-net-enp1s0f0np0 >/dev/null 2>&1 || sudo nmcli "
+                                          "connection add",
+                                          "ifname enp1s0f0np0"}));
 
   host.system = {.root = true};
   ASSERT_EQ(commands().size(), 2U);
   EXPECT_EQ("sudo " + commands()[0], atOnce);
   EXPECT_TRUE(mentions(commands()[1], {"RUN+=\"/sbin/ip link set dev enp1s0f0np0 mtu 9000\"' | tee /etc/udev/"}));
+}
+
+TEST(Remedies, NoNewProfileDisplacesAnAddress) {
+  for (const bool hasNetplan : {false, true}) {
+    Examination host = healthySpark();
+    host.interfaceDetails->clear();
+    host.system = {.hasNetplan = hasNetplan, .hasNetworkManager = true};
+    // The second interface is down, so whether a profile has an address for it cannot be seen.
+    for (const RemedySteps& steps : {mtuSteps(host, {"enp1s0f0np0"}, 9000), linkUpSteps(host, {"enp1s0f1np1"})}) {
+      ASSERT_EQ(steps.size(), 2U);
+      EXPECT_TRUE(mentions(steps[1].command, {"/etc/udev/rules.d/"}));
+    }
+    EXPECT_TRUE(mentions(addressSteps(host, "enp1s0f0np0", "192.0.2.1/24").back().command,
+                         {hasNetplan ? "netplan apply" : "nmcli connection up"}));
+  }
 }
 
 TEST(Remedies, NetplanIsAppliedOnceAndLast) {
@@ -55,6 +74,19 @@ TEST(Remedies, AProposedAddressIsInAFreeSubnet) {
   strip(0);
   EXPECT_TRUE(mentions(join(commandsOf(host), "\n"),
                        {"192.168.100.21/24 dev enp1s0f0np0", "172.30.101.21/24 dev enP2p1s0f0np0"}));
+}
+
+TEST(Remedies, BothEndsOfOneCableGetOneSubnetWhicheverPortsItJoins) {
+  for (const size_t cabledPort : {0, 1}) {
+    Examination host = healthySpark();
+    for (size_t at = 0; at < host.host.halves.size(); ++at) {
+      host.host.halves[at].state = at % 2 == cabledPort ? HalfInfo::State::kActive : HalfInfo::State::kDown;
+      host.host.halves[at].gids.resize(2);
+      host.host.interfaces[2 + at].addresses.clear();
+    }
+    EXPECT_TRUE(
+        mentions(join(commandsOf(host), "\n"), {"192.168.100.21/24 dev enp1s0f", "192.168.101.21/24 dev enP2p1s0f"}));
+  }
 }
 
 TEST(Remedies, ANameFromASnapshotCannotAddACommand) {
