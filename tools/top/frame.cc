@@ -86,11 +86,23 @@ bool troubled(const PeerFrame& peer) {
     return path.state == PathState::kLost || path.state == PathState::kUnanswered;
   };
   const PeerStatus& status = peer.status;
-  return status.connections > 0 && status.settled &&
-         (!status.linkUp || std::any_of(status.paths.begin(), status.paths.end(), failing));
+  if (!status.settled) return false;
+  if (!status.linkUp) return true;
+  if (status.connections > 0) return std::ranges::any_of(status.paths, failing);
+  // Failed connections are not counted. With none, nothing looks for a lost path, so only the loss of all is a sign.
+  return !status.onTcp && !status.paths.empty() && std::ranges::all_of(status.paths, failing);
 }
 
 }  // namespace
+
+void keepNames(const TopReading& before, TopReading& now) {
+  for (ProcessStatus& process : now.processes) {
+    const ProcessStatus* earlier = withKey(before.processes, &ProcessStatus::id, process.id);
+    if (earlier == nullptr || process.pid != 0) continue;
+    process.pid = earlier->pid;
+    process.name = earlier->name;
+  }
+}
 
 Frame makeFrame(const TopReading& before, const TopReading& now) {
   Frame frame{.host = now.host};

@@ -62,6 +62,8 @@ struct Frame {
   bool healthy() const;
 };
 
+// Calls pile up at a stopped process, and one that finds no room cannot learn its pid.
+void keepNames(const TopReading& before, TopReading& now);
 Frame makeFrame(const TopReading& before, const TopReading& now);
 
 // The words that JSON and metrics use.

@@ -48,7 +48,7 @@ void printPeer(const Console& console, const PeerFrame& peer) {
               << countOf(status.resent, "message", "messages") << " sent again";
   if (!status.settled) {
     console.out << ", looking for paths";
-  } else if (!status.linkUp && status.connections > 0) {
+  } else if (!status.linkUp) {
     console.out << ", " << console.paint(Colour::kBad, "control link down");
   }
   console.out << '\n';
@@ -64,6 +64,8 @@ void printPeer(const Console& console, const PeerFrame& peer) {
 
   if (status.oldest && status.oldest->age >= kWorthShowing) {
     console.out << "    " << console.paint(Colour::kAdvice, waitText(*status.oldest, status.host.name)) << '\n';
+  } else if (status.connections == 0) {
+    console.out << "    no connection is open: each was closed or has failed, and the job's log says which\n";
   } else if (!status.oldest && !peer.moving) {
     console.out << "    network idle: no request is open\n";
   }

@@ -103,6 +103,7 @@ class TopCommand final : public Command {
     for (uint64_t shown = 1;; shown++) {
       std::this_thread::sleep_for(std::chrono::duration<double>(interval_));
       TopReading now = reader.read();
+      keepNames(before, now);
       const Frame frame = makeFrame(before, now);
       if (console.json) {
         console.print(toJson(frame), -1);

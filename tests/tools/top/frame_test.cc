@@ -79,6 +79,24 @@ TEST(TopFrame, IsUnhealthyWithALostPathALostLinkOrASilentProcess) {
   EXPECT_TRUE(makeFrame({}, {}).healthy());
 }
 
+TEST(TopFrame, DoesNotTurnHealthyOrIdleOnceEveryConnectionHasFailed) {
+  TopReading now = readingAt(2s, 100);
+  PeerStatus& peer = onlyPeer(now);
+  peer.connections = 0;
+  peer.paths[1].state = PathStatus::State::kLost;
+  EXPECT_TRUE(makeFrame({}, now).healthy()) << "nothing looks for a lost path after the last connection is closed";
+  peer.paths[0].state = PathStatus::State::kLost;
+  EXPECT_FALSE(makeFrame({}, now).healthy());
+
+  peer.paths.clear();
+  peer.linkUp = false;
+  const Frame frame = makeFrame({}, now);
+  EXPECT_FALSE(frame.healthy());
+  EXPECT_TRUE(shows(frame, "control link down"));
+  EXPECT_TRUE(shows(frame, "no connection is open"));
+  EXPECT_FALSE(shows(frame, "network idle"));
+}
+
 TEST(TopFrame, KeepsAPeersNameAsText) {
   TopReading now = readingAt(1s, 1, "a\"} 1\nup{b=\"\\\033[2J");
   now.processes[0].status = decodeStatus(encodeStatus(*now.processes[0].status));
@@ -136,6 +154,16 @@ TEST_F(StatusServing, DeliversAnAnswerOfAnySize) {
   ASSERT_EQ(processes.size(), 1U);
   EXPECT_EQ(processes[0].pid, getpid());
   EXPECT_EQ(processes[0].status.value_or(Status{}).peers.size(), 1024U) << processes[0].problem;
+}
+
+TEST_F(StatusServing, AStoppedProcessKeepsItsPidOnceItsQueueIsFull) {
+  TopReading before{.processes = askProcesses({id}, 0s)};
+  askProcesses(std::vector(32, id), 0s);
+  TopReading now{.processes = askProcesses({id}, 0s)};
+  ASSERT_EQ(now.processes.at(0).pid, 0);
+  keepNames(before, now);
+  EXPECT_EQ(now.processes[0].pid, getpid());
+  EXPECT_EQ(now.processes[0].name, before.processes.at(0).name);
 }
 
 TEST_F(StatusServing, TakesFewCallersAtATime) {
