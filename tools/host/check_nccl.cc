@@ -139,9 +139,16 @@ class NcclChecks {
     finding.remedy = "tell the loader of " + folder + ", which has it";
     finding.steps = {
         {examined_.host.name, "export LD_LIBRARY_PATH=" + shellWord(folder) + "${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"}};
-    if (!inContainer(examined_))
-      appendSteps(finding.steps,
-                  {writeStep(examined_, "/etc/ld.so.conf.d/spark-net.conf", folder), rootStep(examined_, "ldconfig")});
+    if (inContainer(examined_)) return finding;
+    // Whoever can write to a folder on the loader's path can put code into root's programs.
+    const bool installed = nearby.starts_with("/usr/") || nearby.starts_with("/opt/");
+    const std::string lasting = installed ? folder : "/usr/local/lib";
+    if (!installed) {
+      finding.remedy += ", and keep a copy in " + lasting + "; copy it again after each build";
+      finding.steps.push_back(rootStep(examined_, "install -D -m 644 -t " + lasting + " " + shellWord(nearby)));
+    }
+    appendSteps(finding.steps,
+                {writeStep(examined_, "/etc/ld.so.conf.d/spark-net.conf", lasting), rootStep(examined_, "ldconfig")});
     return finding;
   }
 

@@ -107,6 +107,15 @@ TEST(Remedies, ANameFromASnapshotCannotAddACommand) {
   EXPECT_EQ(scratch.read(file), "# NCCL_NET=IB");
 }
 
+TEST(Remedies, AUsersFolderIsNotPutOnEveryProgramsLoaderPath) {
+  Examination host = healthySpark();
+  host.libraries = {.pluginNearby = "/home/me/spark net/libnccl-net-spark.so"};
+  EXPECT_EQ(commandsOf(host),
+            (Texts{"export LD_LIBRARY_PATH='/home/me/spark net'${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}",
+                   "sudo install -D -m 644 -t /usr/local/lib '/home/me/spark net/libnccl-net-spark.so'",
+                   "echo /usr/local/lib | sudo tee /etc/ld.so.conf.d/spark-net.conf", "sudo ldconfig"}));
+}
+
 // As after a new login in a home folder that holds the files.
 Examination afterLogin(const Scratch& home) {
   Environment environment;
