@@ -17,13 +17,18 @@ std::string exampleText(const std::vector<std::string>& examples) {
   return std::string(examples.size() > 1 ? "Examples" : "Example") + ":\n  " + join(examples, "\n  ");
 }
 
+// An unsigned target would take -1 for its largest value.
+std::string refuseNegative(const std::string& text) {
+  return text.find('-') == text.find_first_not_of(' ') && !text.empty() ? "it cannot be negative" : "";
+}
+
 void addOption(CLI::App& parser, const Option& option) {
   const auto add = [&]<class Value>(Value* target) {
     if constexpr (std::is_same_v<Value, bool>) {
       return parser.add_flag(option.name, *target, option.help);
     } else {
       CLI::Option* added = parser.add_option(option.name, *target, option.help)->type_name(option.value);
-      if (std::is_arithmetic_v<Value>) added->check(CLI::NonNegativeNumber.description(""));
+      if (std::is_arithmetic_v<Value>) added->check(refuseNegative);
       return added;
     }
   };

@@ -55,9 +55,10 @@ struct PeerStatus {
   std::vector<PathStatus> paths;          // at most one for each pair of halves
   std::vector<FailedProbe> failedProbes;  // known only to the one of the two that leads
   std::vector<Carried> carried;
-  uint32_t connections = 0;
-  uint64_t recoveries = 0;  // times that a connection's rails were replaced
-  uint64_t resent = 0;      // messages sent again on new rails
+  uint32_t connections = 0;  // that work
+  std::string failure;       // of a connection that the caller still holds, or empty
+  uint64_t recoveries = 0;   // times that a connection's rails were replaced
+  uint64_t resent = 0;       // messages sent again on new rails
   std::optional<OpenRequest> oldest;
 };
 

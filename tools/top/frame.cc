@@ -86,11 +86,9 @@ bool troubled(const PeerFrame& peer) {
     return path.state == PathState::kLost || path.state == PathState::kUnanswered;
   };
   const PeerStatus& status = peer.status;
-  if (!status.settled) return false;
-  if (!status.linkUp) return true;
-  if (status.connections > 0) return std::ranges::any_of(status.paths, failing);
-  // Failed connections are not counted. With none, nothing looks for a lost path, so only the loss of all is a sign.
-  return !status.onTcp && !status.paths.empty() && std::ranges::all_of(status.paths, failing);
+  // Once the last connection is closed, nothing looks for a lost path or link.
+  const bool watched = status.settled && status.connections > 0;
+  return !status.failure.empty() || (watched && (!status.linkUp || std::ranges::any_of(status.paths, failing)));
 }
 
 }  // namespace

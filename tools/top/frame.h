@@ -58,7 +58,7 @@ struct Frame {
   std::vector<ProcessFrame> processes;
   std::vector<HalfFrame> halves;
 
-  // Every process answers, and has lost no path or control link.
+  // Every process answers, and has no failed connection and no lost path or control link.
   bool healthy() const;
 };
 

@@ -62,10 +62,12 @@ void printPeer(const Console& console, const PeerFrame& peer) {
                     rail.evidence});
   console.printTable(rows, "    ");
 
+  if (!status.failure.empty())
+    console.out << "    " << console.paint(Colour::kBad, "failed: " + status.failure) << '\n';
   if (status.oldest && status.oldest->age >= kWorthShowing) {
     console.out << "    " << console.paint(Colour::kAdvice, waitText(*status.oldest, status.host.name)) << '\n';
   } else if (status.connections == 0) {
-    console.out << "    no connection is open: each was closed or has failed, and the job's log says which\n";
+    console.out << "    no connection is open\n";
   } else if (!status.oldest && !peer.moving) {
     console.out << "    network idle: no request is open\n";
   }

@@ -60,6 +60,12 @@ void End::takeSample(bool evenIfIdle) {
   watchForStranding(demand || !ready(), progress);
 }
 
+std::string End::trouble() const {
+  if (!failure_ || released_) return "";
+  const std::string text = failure_->what();
+  return !waiting_ && text == peer_.explainClosing("").what() ? "" : text;
+}
+
 std::optional<OpenRequest> End::waiting() const {
   if (!waiting_ || failure_) return std::nullopt;
   OpenRequest request = *waiting_;
@@ -68,9 +74,11 @@ std::optional<OpenRequest> End::waiting() const {
   return request;
 }
 
-void End::account() {
-  if (!rails_) return;
-  const std::array<uint64_t, kMaxRails> bytes = connection_.takeCarried(*rails_);
+std::array<uint64_t, kMaxRails> End::takeCarried() {
+  return rails_ ? connection_.takeCarried(*rails_) : std::array<uint64_t, kMaxRails>{};
+}
+
+void End::enter(const std::array<uint64_t, kMaxRails>& bytes) {
   for (size_t rail = 0; rail < (route_.tcp ? 1 : route_.paths.size()); rail++) {
     Carried& carried = peer_.ledger().on(route_.tcp ? 0 : route_.paths[rail]->candidate().local.half);
     (sending() ? carried.sent : carried.received) += bytes[rail];
@@ -109,11 +117,13 @@ void End::failAfterPeer(const Failure& failure) {
 void End::finishFailing() {
   // The buffers of open requests go back to the caller now, and another connection may keep them registered.
   const bool mayStillWrite = rails_ && !(fenceHolds_ && connection_.drain(*rails_)) && connection_.hasOpenRequest();
-  account();
-  if (mayStillWrite && !rails_->halt()) rails_.reset();
+  const bool unstoppable = mayStillWrite && !rails_->halt();
+  const std::array<uint64_t, kMaxRails> lastCarried = takeCarried();
+  if (unstoppable) rails_.reset();
   connection_.fail(*failure_);
   closedAt_ = context_.pass.now();
   sayClosed(peerClosed_ ? "" : failure_->what());
+  enter(lastCarried);
 }
 
 void End::close() {

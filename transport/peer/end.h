@@ -34,10 +34,12 @@ class End {
   bool sound() const { return !fencedAt_ && !fault_ && route_.alive(); }
   const std::optional<Failure>& failure() const { return failure_; }
 
+  // Why it has failed, while the caller holds it. Empty too if the peer merely closed it when it was idle.
+  std::string trouble() const;
   // As last sampled.
   std::optional<OpenRequest> waiting() const;
   // Enters what its rails have carried in the peer's ledger.
-  void account();
+  void account() { enter(takeCarried()); }
 
   void serve(Attention attention);
   // Fences the rails, fails what is still open after a last poll, and tells the peer.
@@ -79,6 +81,8 @@ class End {
 
  private:
   bool sending() const { return connection_.direction() == Connection::Direction::kSend; }
+  std::array<uint64_t, kMaxRails> takeCarried();
+  void enter(const std::array<uint64_t, kMaxRails>& bytes);
   void takeSample(bool evenIfIdle);
   void watchForStranding(bool demand, bool progress);
   void finishFailing();

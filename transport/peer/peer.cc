@@ -268,6 +268,7 @@ PeerStatus Peer::status() {
   forEachEnd([&](End& end) {
     end.account();
     if (!end.failure()) status.connections++;
+    if (status.failure.empty()) status.failure = end.trouble();
     const std::optional<OpenRequest> waiting = end.waiting();
     if (waiting && !(status.oldest && status.oldest->age >= waiting->age)) status.oldest = waiting;
   });

@@ -11,8 +11,8 @@ static auto fields(PathStatus& m) { return std::tie(m.candidate, m.state, m.evid
 static auto fields(Carried& m) { return std::tie(m.half, m.sent, m.received); }
 static auto fields(OpenRequest& m) { return std::tie(m.sending, m.message, m.bytes, m.age, m.awaits); }
 static auto fields(PeerStatus& m) {
-  return std::tie(m.id, m.host, m.linkUp, m.settled, m.onTcp, m.paths, m.carried, m.connections, m.recoveries, m.resent,
-                  m.oldest);
+  return std::tie(m.id, m.host, m.linkUp, m.settled, m.onTcp, m.paths, m.carried, m.connections, m.failure,
+                  m.recoveries, m.resent, m.oldest);
 }
 static auto fields(StateChange& m) { return std::tie(m.ago, m.line); }
 

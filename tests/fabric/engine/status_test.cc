@@ -119,6 +119,22 @@ TEST(EngineStatus, SaysWhatAHungRankAwaitsAndForHowLong) {
   }
 }
 
+TEST(EngineStatus, NamesADeadPeerButNotOneThatClosedInGoodOrder) {
+  for (const bool dies : {true, false}) {
+    Pair pair;
+    Flow& flow = pair.addFlow(0, 1, {.messages = 4});
+    ASSERT_TRUE(pair.run());
+    pair.world.runFor(1s);
+    dies ? pair.rank(0).process.kill() : flow.close(flow.sender);
+    pair.world.runFor(3s);
+    const PeerStatus peer = peerOf(pair.rank(1));
+    EXPECT_EQ(peer.connections, 0U);
+    EXPECT_EQ(peer.failure.empty(), !dies);
+    EXPECT_EQ(peer.failure.find("has died") != std::string::npos, dies) << peer.failure;
+    EXPECT_EQ(pair.abort(), "");
+  }
+}
+
 TEST(EngineStatus, SaysWhenARequestAwaitsRails) {
   Pair pair("SubnetPerHalf", {"NCCL_SPARK_TCP_FALLBACK=never"});
   Flow& flow = pair.start();

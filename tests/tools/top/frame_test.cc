@@ -85,14 +85,14 @@ TEST(TopFrame, DoesNotTurnHealthyOrIdleOnceEveryConnectionHasFailed) {
   peer.connections = 0;
   peer.paths[1].state = PathStatus::State::kLost;
   EXPECT_TRUE(makeFrame({}, now).healthy()) << "nothing looks for a lost path after the last connection is closed";
-  peer.paths[0].state = PathStatus::State::kLost;
+  peer.failure = "it has died";
   EXPECT_FALSE(makeFrame({}, now).healthy());
 
-  peer.paths.clear();
   peer.linkUp = false;
   const Frame frame = makeFrame({}, now);
   EXPECT_FALSE(frame.healthy());
   EXPECT_TRUE(shows(frame, "control link down"));
+  EXPECT_TRUE(shows(frame, "failed: it has died"));
   EXPECT_TRUE(shows(frame, "no connection is open"));
   EXPECT_FALSE(shows(frame, "network idle"));
 }

@@ -103,6 +103,7 @@ TEST(Top, NamesAStoppedProcessAndFails) {
 TEST(Top, RefusesWrongUsage) {
   for (const char* arguments : {"--interval 0", "--interval nan", "--count -1", "--prometheus --json", "extra"})
     EXPECT_EQ(runTop(arguments).status, 2) << arguments;
+  EXPECT_EQ(runTop("--count -1").output, "spark-net: --count: it cannot be negative. See spark-net top --help\n");
 }
 
 }  // namespace
