@@ -36,16 +36,18 @@ class Doctor : public LabTest {
   }
 
   // Every host is named, this one too. A fault that probes show needs no traffic, so only a full run adds that.
-  static Transcript doctor(const std::string& figure, bool needsTraffic = false) {
+  static Transcript doctor(bool needsTraffic = false) {
     std::vector<std::string> words{"doctor"};
     for (int node = 0; node < std::ssize(lab().layout().nodes); ++node) words.push_back(guest(node).hostName());
     if (!needsTraffic && !full()) words.emplace_back("--no-traffic");
     const Stopwatch watch;
     const Transcript transcript = start(words).wait(180s);
-    if (words.size() == 3) figureAtMost(figure, watch.elapsed().count(), 15, "s");
-    if (full()) std::fputs(transcript.text().c_str(), stdout);
+    lastTook_ = watch.elapsed();
+    if (full()) std::printf("After %.1f s, %s", lastTook_.count(), transcript.text().c_str());
     return transcript;
   }
+
+  static void noteTime() { figureAtMost("doctor took", lastTook_.count(), 15, "s"); }
 
   // A machine that is busy with something else can make a half slow, which only a measuring run may hold against it.
   static Causes causesIn(const Transcript& transcript) {
@@ -61,13 +63,13 @@ class Doctor : public LabTest {
   }
 
   static Transcript expectOnly(const std::string& cause, bool needsTraffic = false) {
-    const Transcript transcript = doctor("named after", needsTraffic);
+    const Transcript transcript = doctor(needsTraffic);
     EXPECT_EQ(causesIn(transcript), Causes{cause}) << transcript.text();
     return transcript;
   }
 
   static Transcript expectAllClear(bool needsTraffic = false) {
-    const Transcript transcript = doctor("all clear after", needsTraffic);
+    const Transcript transcript = doctor(needsTraffic);
     EXPECT_EQ(causesIn(transcript), Causes{}) << transcript.text();
     EXPECT_EQ(transcript.status, mentions(transcript.output, "PROBLEM") ? 1 : 0) << transcript.text();
     EXPECT_TRUE(mentions(transcript.output, "both halves, MTU 4096"));
@@ -97,12 +99,14 @@ class Doctor : public LabTest {
   }
 
  private:
+  static inline Seconds lastTook_{};
   std::optional<Logins> logins_;
 };
 
 TEST_F(Doctor, AHealthyPairIsAllClearAndBenchChecksItsData) {
   prepare("SubnetPerHalf");
   const std::string output = expectAllClear(true).output;
+  noteTime();
   EXPECT_TRUE(mentions(output, "spark0 port 0  ======  spark1 port 0"));
   EXPECT_TRUE(mentions(output, "\n  together "));
 
@@ -117,6 +121,7 @@ TEST_F(Doctor, AHealthyPairIsAllClearAndBenchChecksItsData) {
 TEST_F(Doctor, NamesCrossedCables) {
   prepare("TwoCablesCrossed");
   const Transcript transcript = expectOnly("cables-crossed");
+  noteTime();
   EXPECT_EQ(transcript.status, 1);
   EXPECT_TRUE(mentions(transcript.output, "spark0 port 0  ======  spark1 port 1"));
   EXPECT_TRUE(mentions(transcript.output, "swap the cables in ports 0 and 1 of spark0"));
@@ -129,6 +134,7 @@ TEST_F(Doctor, NamesCrossedCables) {
 TEST_F(Doctor, NamesAHalfWithNoAddressAndItsRemedyMendsIt) {
   prepare("SecondHalfBareOnOneEnd");
   const Transcript transcript = expectOnly("half-without-address");
+  noteTime();
   EXPECT_TRUE(mentions(transcript.output, "192.168.101.11/24"));
   paste(transcript);
   expectAllClear();
@@ -137,12 +143,14 @@ TEST_F(Doctor, NamesAHalfWithNoAddressAndItsRemedyMendsIt) {
 TEST_F(Doctor, NamesAWireThatDropsJumboFrames) {
   prepare("WireDropsJumboFrames");
   EXPECT_TRUE(mentions(expectOnly("jumbo-frames-dropped").output, "of 1024 bytes but not of 4096"));
+  noteTime();
 }
 
 TEST_F(Doctor, NamesAHalfThatLosesPackets) {
   prepare("SubnetPerHalfWithStrictArp");
   guest(0).rewire(kPort0B, [](Attachment& attachment) { attachment.loss = 0.05; });
   EXPECT_TRUE(mentions(expectOnly("lossy-path", true).output, "packets are lost between roceP2p1s0f0 on spark0"));
+  noteTime();
 }
 
 // These run only with --full.
@@ -172,7 +180,7 @@ TEST_P(DoctorInFull, NamesArpFluxAndItsRemedyMendsIt) {
 TEST_P(DoctorInFull, NamesASlowHalf) {
   prepare("SubnetPerHalf");
   guest(1).shape(kPort0B, kHalfMbps / 8);
-  EXPECT_TRUE(mentions(doctor("named after").output, "a half is slow with clean counters between"));
+  EXPECT_TRUE(mentions(doctor().output, "a half is slow with clean counters between"));
 }
 
 TEST_P(DoctorInFull, NamesAFirewall) {

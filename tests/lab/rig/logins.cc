@@ -11,12 +11,14 @@ std::string fileWith(const std::string& path, const std::string& lines) {
   return "while IFS= read -r line; do echo \"$line\"; done >" + path + " <<'END'\n" + lines + "END\n";
 }
 
-// Once in a guest's life: links to all that is in the host's root, but for /etc and hidden files.
+// Once in a guest's life: links to all that is in the host's root, but for /etc and hidden files. sysctl follows
+// no link to /proc.
 std::string makeRoot() {
   return "if [ ! -d /run/root ]; then\n"
-         "mkdir -p /run/sshd /run/root/host /run/root/etc/ssh /run/root/etc/udev/rules.d /run/root/etc/sysctl.d\n"
-         "mount --rbind / /run/root/host\n"
-         "for entry in /*; do case $entry in /etc | /host) ;; *) set -- \"$@\" \"/host$entry\" ;; esac; done\n"
+         "mkdir -p /run/sshd /run/root/host /run/root/proc"
+         " /run/root/etc/ssh /run/root/etc/udev/rules.d /run/root/etc/sysctl.d\n"
+         "mount --rbind / /run/root/host\nmount -t proc proc /run/root/proc\n"
+         "for entry in /*; do case $entry in /etc | /host | /proc) ;; *) set -- \"$@\" \"/host$entry\" ;; esac; done\n"
          "ln -s \"$@\" /run/root\n(" +
          shellCommand(
              {}, {"cp", "-rL", "/etc/libibverbs.d", installed("ssh-key"), installed("ssh-key.pub"), "/run/root/etc"}) +
