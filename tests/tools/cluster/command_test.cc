@@ -218,6 +218,19 @@ TEST_F(ClusterCommand, NothingIsLeftRunningAfterASignal) {
   }
 }
 
+// An agent that is idle writes nothing, and so learns from its input alone.
+TEST_F(ClusterCommand, NothingIsLeftRunningAfterAKillDuringLogin) {
+  const std::unique_ptr<Child> child = start("doctor node1 hanging --timeout 600");
+  ASSERT_TRUE(eventually([&] { return processOf("node1") > 0 && processOf("hanging") > 0; }));
+  signalTo("caller", SIGKILL);
+  EXPECT_TRUE(eventually([&] { return !isRunning(processOf("hanging")); }));
+
+  Child agent({SPARK_NET_COMMAND, "agent"});
+  agent.closeInput();
+  EXPECT_EQ(agent.awaitStatus(kPatience), 0);
+  EXPECT_TRUE(eventually([&] { return !isRunning(processOf("node1")); }));
+}
+
 // As when the caller's host loses power, and no connection is closed.
 TEST_F(ClusterCommand, AnAgentEndsWhenItsCallerFallsSilent) {
   Child agent({SPARK_NET_COMMAND, "agent"});
