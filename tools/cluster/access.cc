@@ -122,7 +122,7 @@ Diagnosed explainFailedStart(const std::string& host, std::optional<int> status,
   if (status == kSshFailed)
     return finding("host-unreachable", "ssh cannot reach " + host,
                    "check the name, and that the host is on and runs sshd; `" + login + " true` must work");
-  if (status == kNotFound || status == kNotExecutable)
+  if (*status == kNotFound || *status == kNotExecutable)
     return finding("command-missing", host + " has no spark-net that it can run",
                    "install spark-net there, or say where it is with --remote-path");
   return finding("agent-failed", format("spark-net did not start on %s, and ssh ended with %d", host.c_str(), *status),
