@@ -12,7 +12,6 @@ add_subdirectory(transport)
 add_subdirectory(plugin)
 if(SPARK_COMMAND)
   add_subdirectory(tools)
-  spark_portable(spark-net)
 endif()
 # The CUDA toolkit that it would find is the host's.
 if(NOT CMAKE_CROSSCOMPILING)

@@ -4,8 +4,8 @@
 
 #include <mutex>
 
-#include "plugin/channels.h"
 #include "plugin/nccl_release.h"
+#include "plugin/publishing.h"
 #include "settings/values.h"
 #include "spark/failure.h"
 #include "spark/text.h"

@@ -16,7 +16,4 @@ target_include_directories(spark_tools SYSTEM PRIVATE ${HWLOC_INCLUDE_DIR})
 add_executable(spark-net main.cc)
 target_link_libraries(spark-net PRIVATE spark_tools CLI11::CLI11)
 set_target_properties(spark-net PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR})
-# Like the library, it is mounted into images whose libstdc++ is older than ours.
-if(NOT SPARK_SANITIZE)
-  target_link_options(spark-net PRIVATE -static-libstdc++ -static-libgcc LINKER:--gc-sections,--as-needed)
-endif()
+spark_portable(spark-net)

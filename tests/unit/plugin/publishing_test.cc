@@ -1,4 +1,4 @@
-#include "plugin/channels.h"
+#include "plugin/publishing.h"
 
 #include <gtest/gtest.h>
 #include <unistd.h>
