@@ -52,6 +52,17 @@ class Recipes(ClusterTest):
         self.assert_has(torchrun.variables, {**PLUGIN, **MANAGEMENT})
         self.assertTrue((self.root / "work" / torchrun.arguments[-1]).is_file())
 
+    def test_all_reduce(self) -> None:
+        program = self.root / "work/build/examples/all_reduce"
+        program.parent.mkdir(parents=True)
+        program.symlink_to(STAND_IN)
+        self.complete(commands_in("all_reduce")[0])
+        ranks = self.calls("all_reduce")
+        self.assertEqual([rank.values("--rank") for rank in ranks], [["0"], ["1"]])
+        for rank in ranks:
+            self.assert_has(rank.variables, {**PLUGIN, "NCCL_SOCKET_IFNAME": "enP7s7"})
+            self.assertEqual(rank.values("--root"), [ADDRESSES["spark-a"] + ":29500"])
+
     def test_netplan(self) -> None:
         self.complete(commands_in("netplan")[0])
         install, apply = self.calls("sudo")
@@ -60,8 +71,9 @@ class Recipes(ClusterTest):
         self.assertEqual(apply.arguments, ["netplan", "apply"])
 
     def test_no_page_has_a_command_that_is_not_run(self) -> None:
-        tested = {"container": 3, "nccl-tests": 2, "netplan": 1, "torchrun": 3, "vllm": 5}
-        self.assertEqual({example: len(commands_in(example)) for example in tested}, tested)
+        tested = {"all_reduce": 1, "container": 3, "nccl-tests": 2, "netplan": 1, "torchrun": 3, "vllm": 5}
+        pages = [page.parent.name for page in EXAMPLES.glob("*/README.md")]
+        self.assertEqual({example: len(commands_in(example)) for example in pages}, tested)
 
 
 if __name__ == "__main__":
