@@ -12,7 +12,10 @@ if(SPARK_COMMAND)
 endif()
 
 install(FILES README.md LICENSE TYPE DOC)
-install(DIRECTORY docs examples TYPE DOC USE_SOURCE_PERMISSIONS
+# Not with the checkout's permissions, which follow the umask of whoever cloned it.
+install(DIRECTORY docs examples TYPE DOC
+  REGEX "/(compare|launch|serve)$"
+    PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE
   PATTERN CMakeLists.txt EXCLUDE PATTERN spark-net.1 EXCLUDE PATTERN __pycache__ EXCLUDE)
 
 add_custom_target(uninstall VERBATIM COMMAND ${CMAKE_COMMAND}
