@@ -116,7 +116,7 @@ class Agent {
     settings_ = readSettings(glance.environment()).settings;
     halves_ = glance.host.halves;
     const HostSummary here = summarize(glance.host, *settings_);
-    return {.name = here.name, .hostId = here.hostId};
+    return {.name = here.name, .hostId = here.hostId, .cores = std::thread::hardware_concurrency()};
   }
 
   Examined obey(const Examine& /*request*/) {

@@ -14,17 +14,13 @@ class CablingChecks {
 
   Diagnosis run() const {
     Diagnosis diagnosis;
-    bool allKnown = true;
-    for (const Reach& reach : survey_.reaches) {
-      allKnown = allKnown && isKnown(reach);
-      if (!reach.finished)
-        diagnosis.unchecked.push_back({"cabling", "", "the probes between " + namesOf(reach) + " did not end in time"});
-    }
+    const bool allKnown =
+        std::all_of(survey_.reaches.begin(), survey_.reaches.end(), [&](const Reach& reach) { return isKnown(reach); });
     for (const SurveyedHost& host : survey_.hosts)
       if (!host.summary.obstacle.empty()) diagnosis.unchecked.push_back({"cabling", host.name, "it can use no RDMA"});
 
     std::vector<Diagnosed> findings;
-    for (const auto& finding : {blockedControlLinks(), crossedCables()})
+    for (const auto& finding : {unfinishedProbes(), blockedControlLinks(), crossedCables()})
       if (finding) findings.push_back(*finding);
     // Each of these would follow from the one before it.
     std::optional<Diagnosed> gap = missingPaths(allKnown);
@@ -47,6 +43,20 @@ class CablingChecks {
 
   void addHosts(Diagnosed& finding, const Reach& reach) const {
     for (const size_t index : {reach.first, reach.second}) addHost(finding, host(index).name);
+  }
+
+  std::optional<Diagnosed> unfinishedProbes() const {
+    Diagnosed finding{.cause = "probes-unfinished",
+                      .cost = "the drawing may lack cables between them, and those were not measured",
+                      .remedy = "run it again when the hosts are less busy, or with fewer of them"};
+    std::vector<std::string> pairs;
+    for (const Reach& reach : survey_.reaches) {
+      if (reach.finished) continue;
+      pairs.push_back(namesOf(reach));
+      addHosts(finding, reach);
+    }
+    finding.evidence = "the probes did not end in time between " + listCases(pairs);
+    return pairs.empty() ? std::nullopt : std::optional(finding);
   }
 
   std::optional<Diagnosed> blockedControlLinks() const {

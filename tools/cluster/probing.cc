@@ -1,4 +1,6 @@
 // Probes every pair of ports, with a lane for each port. A job's transport would stop once it had enough paths.
+#include <set>
+
 #include "tools/cluster/cabling.h"
 #include "tools/cluster/surveying.h"
 #include "topology/subnets.h"
@@ -9,8 +11,18 @@ namespace {
 constexpr Duration kLookGap = 200ms;
 // A candidate that failed is tried again half a second later, and that can take a second more.
 constexpr Duration kTimeForSecondTries = 1500ms;
-constexpr Duration kLeastProbeTime = 10s;  // longer than a blocked control link takes to be given up
-constexpr Duration kProbeTimeForEachHost = 1s;
+// With no news for this long, the probes are given up. A blocked control link takes less to be refused.
+constexpr Duration kProbePatience = 20s;
+constexpr Duration kLongestProbing = 120s;
+
+size_t countResults(const std::vector<News>& news) {
+  size_t count = 0;
+  for (const News& ofHost : news)
+    for (const LaneNews& lane : ofHost.lanes)
+      for (const Sighting& peer : lane.peers)
+        count += 1 + (peer.settled ? 1 : 0) + peer.paths.size() + peer.failed.size();
+  return count;
+}
 
 bool mayHaveArpFlux(const SurveyedHost& host) {
   for (const HalfSummary& half : host.summary.halves)
@@ -34,10 +46,33 @@ std::vector<LanePlan> probePlans(const HostSummary& host, bool alsoIpv4) {
   return plans;
 }
 
+using Pairs = std::set<std::pair<size_t, size_t>>;  // of hosts, the lower first
+
+// Probes of dead candidates keep a core busy, so a host has at most one peer for each of its cores at a time. Sparks
+// then need a single round.
+std::vector<Pairs> planProbeRounds(const Crew& crew) {
+  const auto hasRoom = [&](const Pairs& round, size_t host) {
+    const auto busy = std::count_if(round.begin(), round.end(),
+                                    [&](const auto& pair) { return pair.first == host || pair.second == host; });
+    return busy == 0 || busy < crew.members()[host].description.cores;
+  };
+  std::vector<Pairs> rounds;
+  for (size_t first = 0; first < crew.members().size(); first++) {
+    for (size_t second = first + 1; second < crew.members().size(); second++) {
+      auto round = std::find_if(rounds.begin(), rounds.end(),
+                                [&](const Pairs& pairs) { return hasRoom(pairs, first) && hasRoom(pairs, second); });
+      if (round == rounds.end()) round = rounds.emplace(round);
+      round->emplace(first, second);
+    }
+  }
+  return rounds;
+}
+
 class Prober {
  public:
-  Prober(Crew& crew, const Survey& survey)
+  Prober(Crew& crew, const Survey& survey, const Pairs& pairs)
       : crew_(crew),
+        pairs_(pairs),
         survey_{.hosts = survey.hosts},
         alsoIpv4_(std::any_of(survey.hosts.begin(), survey.hosts.end(), mayHaveArpFlux)) {
     for (const SurveyedHost& host : survey.hosts) plans_.push_back(probePlans(host.summary, alsoIpv4_));
@@ -45,13 +80,18 @@ class Prober {
 
   std::vector<Reach> run() {
     std::vector<Crew::Question> questions = firstLooks(open());
-    Time deadline = SteadyClock().now() + kLeastProbeTime + kProbeTimeForEachHost * std::ssize(plans_);
-    for (;;) {
-      take(crew_.ask<News>(questions));
+    Time deadline = SteadyClock().now() + kLongestProbing;
+    Time lastResult = SteadyClock().now();
+    for (size_t results = 0;;) {
+      const std::vector<News> news = crew_.ask<News>(questions);
+      take(news);
       const Time now = SteadyClock().now();
+      if (const size_t count = countResults(news); std::exchange(results, std::max(results, count)) < count)
+        lastResult = now;
       const bool finished = std::all_of(survey_.reaches.begin(), survey_.reaches.end(),
                                         [](const Reach& reach) { return reach.finished; });
-      if (now >= deadline || (finished && looksWhole())) return std::move(survey_.reaches);
+      if (now >= std::min(deadline, lastResult + kProbePatience) || (finished && looksWhole()))
+        return std::move(survey_.reaches);
       if (finished) deadline = std::min(deadline, now + kTimeForSecondTries);
       for (Crew::Question& question : questions) question.request = Look{};
       crew_.pause(kLookGap);
@@ -71,11 +111,13 @@ class Prober {
     if (lanes != plans_[host].size()) throw crew_.nonsenseFrom(host, "the wrong number of lanes");
   }
 
+  bool isPaired(size_t host, size_t other) const { return pairs_.contains(std::minmax(host, other)); }
+
   // The host and lane of each that this lane calls. Both ends call, as in a job, since a firewall may let only one.
   std::vector<std::pair<size_t, size_t>> callees(size_t host, size_t lane) const {
     std::vector<std::pair<size_t, size_t>> found;
     for (size_t other = 0; other < plans_.size(); other++)
-      for (size_t theirs = 0; other != host && theirs < plans_[other].size(); theirs++)
+      for (size_t theirs = 0; isPaired(host, other) && theirs < plans_[other].size(); theirs++)
         if (plans_[other][theirs].purpose == plans_[host][lane].purpose) found.emplace_back(other, theirs);
     return found;
   }
@@ -97,13 +139,11 @@ class Prober {
   void take(const std::vector<News>& news) {
     survey_.reaches.clear();
     for (size_t host = 0; host < news.size(); host++) requireEveryLane(host, news[host].lanes.size());
-    for (size_t first = 0; first < news.size(); first++) {
-      for (size_t second = first + 1; second < news.size(); second++) {
-        Reach& reach = survey_.reaches.emplace_back(Reach{.first = first, .second = second});
-        if (alsoIpv4_) reach.ipv4Paths.emplace();
-        addView(reach, first, second, news[first]);
-        addView(reach, second, first, news[second]);
-      }
+    for (const auto& [first, second] : pairs_) {
+      Reach& reach = survey_.reaches.emplace_back(Reach{.first = first, .second = second});
+      if (alsoIpv4_) reach.ipv4Paths.emplace();
+      addView(reach, first, second, news[first]);
+      addView(reach, second, first, news[second]);
     }
   }
 
@@ -151,12 +191,13 @@ class Prober {
   bool looksWhole() const {
     const Cabling cabling(survey_);
     const auto whole = [&](const Link& link) { return link.paths.size() >= pathsToExpect(survey_, link); };
-    const auto inUse = [&](PortId port) { return !cabling.reachedFrom(port).empty(); };
+    const auto inUse = [&](PortId port) { return !cabling.reachedFrom(port).empty() || callees(port.host, 0).empty(); };
     return cabling.everyPairJoined && std::all_of(cabling.links.begin(), cabling.links.end(), whole) &&
            std::all_of(cabling.ports.begin(), cabling.ports.end(), inUse);
   }
 
   Crew& crew_;
+  const Pairs& pairs_;
   Survey survey_;
   const bool alsoIpv4_;
   std::vector<std::vector<LanePlan>> plans_;
@@ -164,6 +205,12 @@ class Prober {
 
 }  // namespace
 
-std::vector<Reach> probePairs(Crew& crew, const Survey& survey) { return Prober(crew, survey).run(); }
+std::vector<Reach> probePairs(Crew& crew, const Survey& survey) {
+  std::vector<Reach> reaches;
+  for (const Pairs& pairs : planProbeRounds(crew))
+    for (Reach& reach : Prober(crew, survey, pairs).run()) reaches.push_back(std::move(reach));
+  std::ranges::sort(reaches, {}, [](const Reach& reach) { return std::pair(reach.first, reach.second); });
+  return reaches;
+}
 
 }  // namespace spark::cluster

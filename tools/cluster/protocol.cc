@@ -20,7 +20,7 @@ static constexpr Run::Kind lastValue(Run::Kind) { return Run::Kind::kPingPong; }
 static constexpr Run::Check lastValue(Run::Check) { return Run::Check::kEveryByte; }
 
 static auto fields(Describe& m) { return std::tie(m.variables, m.silenceLimit); }
-static auto fields(Description& m) { return std::tie(m.name, m.hostId); }
+static auto fields(Description& m) { return std::tie(m.name, m.hostId, m.cores); }
 static auto fields(Examine&) { return std::tie(); }
 static auto fields(Examined& m) { return std::tie(m.pieces); }
 static auto fields(LanePlan& m) { return std::tie(m.purpose, m.halves, m.paths); }

@@ -35,6 +35,7 @@ struct Describe {
 struct Description {
   std::string name;
   uint64_t hostId = 0;
+  uint32_t cores = 0;
 };
 
 struct Examine {};

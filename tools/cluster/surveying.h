@@ -9,7 +9,7 @@ namespace spark::cluster {
 
 std::vector<SurveyedHost> examineHosts(Crew& crew);
 
-// Between every port of each host and every port of each other, all at once.
+// Between every port of each host and every port of each other.
 std::vector<Reach> probePairs(Crew& crew, const Survey& survey);
 
 std::vector<Measurement> measureLinks(Crew& crew, const Survey& survey, Duration eachRun, Progress& progress);

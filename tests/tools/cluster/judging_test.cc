@@ -157,8 +157,7 @@ TEST(ClusterCabling, TwoIslandsAreNotARing) {
 TEST(ClusterCabling, WhatWasNotProbedIsNotBlamedOnACable) {
   Survey survey = Recorded::pair().probe();
   survey.reaches[0] = {.first = 0, .second = 1, .finished = false};
-  EXPECT_EQ(causesOf(survey), Names{});
-  EXPECT_TRUE(isUnchecked(survey, "cabling"));
+  EXPECT_FALSE(only(survey, "probes-unfinished").advice);
   survey.reaches[0] = {.first = 0, .second = 1, .noControlLink = "cannot reach spark2 on any address"};
   only(survey, "control-link-blocked");
 }
