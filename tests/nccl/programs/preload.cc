@@ -1,4 +1,5 @@
 // With LD_PRELOAD, runs an ordinary CUDA and NCCL program on the stand-in. STANDIN_NCCL names the release's folder.
+#include <cstdint>
 #include <cstdlib>
 
 #include "tests/nccl/standin/cuda.h"
