@@ -31,7 +31,7 @@ class LabBench {
   void setUp() {
     shapeAll(kUnshapedMbps);
     for (int node : {0, 1}) lab_.guest(node).shape(lab::kManagement, kUnshapedMbps);
-    const auto time = each(5, [](RankPair& pair) {
+    const auto time = each(15, [](RankPair& pair) {
       pair.close();
       return pair.connect(kChannels, kChannels);
     });
@@ -42,7 +42,7 @@ class LabBench {
 
   void pingPong() {
     for (const size_t bytes : {size_t{8}, kKiB, 8 * kKiB}) {
-      const auto time = each(7, [&](RankPair& pair) { return pair.roundTrip(bytes, 40); });
+      const auto time = each(15, [&](RankPair& pair) { return pair.roundTrip(bytes, 40); });
       const std::string work = "time of ping-pong, " + sizeText(bytes);
       report_.row(work + " / default", time[kSpark] / time[kDefault], atMost(1.05));
       report_.row(work + " / fused", time[kSpark] / time[kFused], below(1));
