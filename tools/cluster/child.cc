@@ -28,25 +28,20 @@ bool readSome(int descriptor, std::string& into) {
 
 }  // namespace
 
-void Child::End::reset(int number) {
-  if (number_ >= 0) close(number_);
-  number_ = number;
-}
-
 // Sockets rather than pipes, so that writing to a child that has ended raises no signal.
-void Child::connect(End& ours, End& theirs) {
+void Child::connect(OwnedDescriptor& ours, OwnedDescriptor& theirs) {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
     throw Failure(Failure::Kind::kSystem, "cannot make a socket: " + errorText(errno), errno);
-  ours.reset(ends[0]);
-  theirs.reset(ends[1]);
+  ours = OwnedDescriptor(ends[0]);
+  theirs = OwnedDescriptor(ends[1]);
 }
 
 Child::Child(std::vector<std::string> words) {
   std::vector<char*> arguments;
   for (std::string& word : words) arguments.push_back(word.data());
   arguments.push_back(nullptr);
-  End talk, errors, reportFrom, report;
+  OwnedDescriptor talk, errors, reportFrom, report;
   connect(talk_, talk);
   connect(errorsFrom_, errors);
   connect(reportFrom, report);
@@ -66,7 +61,7 @@ Child::Child(std::vector<std::string> words) {
     _exit(1);
   }
 
-  report.reset(-1);
+  report = {};
   int error = 0;
   if (read(reportFrom.get(), &error, sizeof error) != sizeof error) return;
   waitpid(id_, nullptr, 0);
@@ -93,7 +88,7 @@ void Child::serve() {
     if (count > 0) unsent_.erase(0, static_cast<size_t>(count));
   }
   if (!outputEnded_) outputEnded_ = !readSome(talk_.get(), output_);
-  if (errorsFrom_.get() >= 0 && !readSome(errorsFrom_.get(), errors_)) errorsFrom_.reset(-1);
+  if (errorsFrom_.get() >= 0 && !readSome(errorsFrom_.get(), errors_)) errorsFrom_ = {};
   if (errors_.size() > kKeptErrorBytes) errors_.erase(0, errors_.size() - kKeptErrorBytes);
 }
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "spark/clock.h"
+#include "spark/owned_descriptor.h"
 
 namespace spark::cluster {
 
@@ -36,23 +37,10 @@ class Child {
   std::optional<int> awaitStatus(Duration patience);
 
  private:
-  class End {
-   public:
-    End() = default;
-    End(const End&) = delete;
-    End& operator=(const End&) = delete;
-    ~End() { reset(-1); }
-    void reset(int number);
-    int get() const { return number_; }
+  static void connect(OwnedDescriptor& ours, OwnedDescriptor& theirs);
 
-   private:
-    int number_ = -1;
-  };
-
-  static void connect(End& ours, End& theirs);
-
-  End talk_;
-  End errorsFrom_;
+  OwnedDescriptor talk_;
+  OwnedDescriptor errorsFrom_;
   pid_t id_ = -1;
   std::optional<int> status_;
   std::string unsent_;

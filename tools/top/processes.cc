@@ -8,8 +8,8 @@
 #include <list>
 #include <set>
 
+#include "spark/owned_descriptor.h"
 #include "topology/files.h"
-#include "transport/os/descriptor.h"
 #include "transport/status/status_wire.h"
 
 namespace spark {
@@ -20,11 +20,10 @@ constexpr const char* kSilence = "it does not answer, so it is probably stopped 
 
 class StatusCall {
  public:
-  StatusCall(DescriptorTable& table, const std::string& id)
-      : socket_(table, [] { return socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0); }),
-        process_{.id = id, .problem = kSilence} {
-    if (socket_.error() != 0)
-      throw Failure(Failure::Kind::kSystem, "cannot open a socket: " + errorText(socket_.error()));
+  explicit StatusCall(const std::string& id)
+      : process_{.id = id, .problem = kSilence},
+        socket_(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)) {
+    if (!socket_) throw Failure(Failure::Kind::kSystem, "cannot open a socket: " + errorText(errno));
     sockaddr_un address{.sun_family = AF_UNIX};
     const size_t length = (kStatusSocketPrefix + id).copy(&address.sun_path[1], sizeof address.sun_path - 1);
     if (connect(socket_.get(), reinterpret_cast<sockaddr*>(&address), offsetof(sockaddr_un, sun_path) + 1 + length) <
@@ -68,8 +67,8 @@ class StatusCall {
     }
   }
 
-  Descriptor socket_;
   ProcessStatus process_;
+  OwnedDescriptor socket_;
   Bytes answer_;
   bool open_ = true;
   bool gone_ = false;
@@ -95,9 +94,8 @@ std::vector<std::string> listeningIds(const std::string& sockets) {
 }
 
 std::vector<ProcessStatus> askProcesses(const std::vector<std::string>& ids, Duration patience) {
-  DescriptorTable table;
   std::list<StatusCall> calls;
-  for (const std::string& id : ids) calls.emplace_back(table, id);
+  for (const std::string& id : ids) calls.emplace_back(id);
 
   const SteadyClock clock;
   for (const Time deadline = clock.now() + patience; clock.now() < deadline;) {

@@ -27,7 +27,7 @@ int check(int result, const char* what) {
 }
 
 template <typename Call>
-int withAddress(Call call, const Descriptor& socket, const std::string& path) {
+int withAddress(Call call, const OwnedDescriptor& socket, const std::string& path) {
   sockaddr_un address{AF_UNIX};
   path.copy(address.sun_path, sizeof address.sun_path - 1);
   return call(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address);
@@ -64,7 +64,8 @@ std::string Exchange::pathOf(Seat seat) const {
 // A record lock ends with its process, and is not inherited.
 void Exchange::takeSeat() {
   const std::string name = format("node%u.seats", node_);
-  seatLock_ = Descriptor(check(openat(folder_.get(), name.c_str(), O_CREAT | O_RDWR | O_CLOEXEC, 0600), "open a lock"));
+  seatLock_ =
+      OwnedDescriptor(check(openat(folder_.get(), name.c_str(), O_CREAT | O_RDWR | O_CLOEXEC, 0600), "open a lock"));
   for (seat_ = 0; seat_ < kSeats; ++seat_) {
     struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = seat_, .l_len = 1};
     if (fcntl(seatLock_.get(), F_SETLK, &lock) == 0) return;
@@ -72,13 +73,13 @@ void Exchange::takeSeat() {
   throw Failure(Failure::Kind::kUsage, format("a node holds at most %u processes", kSeats), EBUSY);
 }
 
-void Exchange::watch(const Descriptor& descriptor, uint32_t events) {
+void Exchange::watch(const OwnedDescriptor& descriptor, uint32_t events) {
   epoll_event event{events, {.fd = descriptor.get()}};
   epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, descriptor.get(), &event);
 }
 
 bool Exchange::connect(Seat seat, Outlet& outlet) {
-  outlet.socket = Descriptor(socket(AF_UNIX, kSocketType, 0));
+  outlet.socket = OwnedDescriptor(socket(AF_UNIX, kSocketType, 0));
   setsockopt(outlet.socket.get(), SOL_SOCKET, SO_SNDBUF, &kSocketBufferBytes, sizeof kSocketBufferBytes);
   return withAddress(::connect, outlet.socket, pathOf(seat)) == 0;
 }
@@ -134,7 +135,7 @@ void Exchange::serve(const std::function<void(Packet)>& take) {
       std::ignore = read(ready, &expiries, sizeof expiries);
     } else if (ready == listener_.get()) {
       const int caller = accept4(ready, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
-      if (caller >= 0) watch(inlets_[caller] = Descriptor(caller), EPOLLIN);
+      if (caller >= 0) watch(inlets_[caller] = OwnedDescriptor(caller), EPOLLIN);
     } else if (inlets_.contains(ready)) {
       receive(ready, take);
     } else {

@@ -10,28 +10,10 @@
 #include <utility>
 
 #include "spark/clock.h"
+#include "spark/owned_descriptor.h"
 #include "tests/fabric/model/packet.h"
 
 namespace spark::fabric {
-
-class Descriptor {
- public:
-  Descriptor() = default;
-  explicit Descriptor(int number) : number_(number) {}
-  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
-  Descriptor& operator=(Descriptor&& other) noexcept {
-    std::swap(number_, other.number_);
-    return *this;
-  }
-  ~Descriptor() {
-    if (number_ >= 0) close(number_);
-  }
-
-  int get() const { return number_; }
-
- private:
-  int number_ = -1;
-};
 
 // Each process of a node takes a seat, which gives it a socket and a range of QP numbers.
 class Exchange {
@@ -56,22 +38,22 @@ class Exchange {
 
   using Seat = std::pair<uint32_t, uint32_t>;  // node, seat
   struct Outlet {
-    Descriptor socket;
+    OwnedDescriptor socket;
     std::deque<Packet> backlog;
   };
 
   std::string pathOf(Seat seat) const;
   void takeSeat();
-  void watch(const Descriptor& descriptor, uint32_t events);
+  void watch(const OwnedDescriptor& descriptor, uint32_t events);
   bool connect(Seat seat, Outlet& outlet);
   void drain(Seat seat, Outlet& outlet);
   void receive(int socket, const std::function<void(Packet)>& take);
 
   uint32_t node_;
   uint32_t seat_ = 0;
-  Descriptor folder_, seatLock_, listener_, timer_, epoll_;
+  OwnedDescriptor folder_, seatLock_, listener_, timer_, epoll_;
   std::map<Seat, Outlet> outlets_;
-  std::map<int, Descriptor> inlets_;
+  std::map<int, OwnedDescriptor> inlets_;
   std::vector<std::byte> room_ = std::vector<std::byte>(kBurstBytes);
 };
 

@@ -9,6 +9,8 @@
 #include <system_error>
 #include <utility>
 
+#include "spark/owned_descriptor.h"
+
 namespace spark::lab {
 
 template <typename Result>
@@ -17,36 +19,21 @@ Result checked(Result result, const char* what) {
   return result;
 }
 
-class Descriptor {
+class Descriptor : public OwnedDescriptor {
  public:
-  Descriptor() = default;
-  explicit Descriptor(int number) : number_(number) {}
-  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
-  Descriptor& operator=(Descriptor&& other) noexcept {
-    std::swap(number_, other.number_);
-    return *this;
-  }
-  ~Descriptor() {
-    if (number_ >= 0) close(number_);
-  }
-
-  int get() const { return number_; }
-  explicit operator bool() const { return number_ >= 0; }
+  using OwnedDescriptor::OwnedDescriptor;
 
   void writeAll(std::string_view bytes) const {
-    while (!bytes.empty()) bytes.remove_prefix(checked(write(number_, bytes.data(), bytes.size()), "write"));
+    while (!bytes.empty()) bytes.remove_prefix(checked(write(get(), bytes.data(), bytes.size()), "write"));
   }
 
   // Appends what one read gives. False at the end of the stream or on an error.
   bool readInto(std::string& bytes) const {
     char room[1 << 16];
-    const ssize_t length = read(number_, room, sizeof room);
+    const ssize_t length = read(get(), room, sizeof room);
     if (length > 0) bytes.append(room, length);
     return length > 0;
   }
-
- private:
-  int number_ = -1;
 };
 
 }  // namespace spark::lab

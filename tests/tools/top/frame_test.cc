@@ -146,11 +146,12 @@ class StatusServing : public testing::Test {
 
 TEST_F(StatusServing, DeliversAnAnswerOfAnySize) {
   std::atomic<bool> done = false;
-  const std::jthread service([&] {
+  std::thread service([&] {
     while (!done) serve(0s);
   });
   const std::vector<ProcessStatus> processes = askProcesses({id}, 60s);
   done = true;
+  service.join();
   ASSERT_EQ(processes.size(), 1U);
   EXPECT_EQ(processes[0].pid, getpid());
   EXPECT_EQ(processes[0].status.value_or(Status{}).peers.size(), 1024U) << processes[0].problem;
