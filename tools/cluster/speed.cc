@@ -17,6 +17,8 @@ constexpr double kLeastOfBothDirections = 0.75;
 constexpr double kLeastOfTwin = 0.6;
 // The path has the wire to itself, so it should lose nothing, and each loss resends all that is in flight.
 constexpr uint64_t kPacketsPerEvent = 1000;
+// Far fewer are enough to explain a slow run, since a NIC waits or slows down after each.
+constexpr uint64_t kPacketsPerLossIfSlow = 100000;
 
 enum class Fault : uint8_t { kLossy, kFailed, kCongested, kSlow, kSlowTogether, kSlowBothWays };
 
@@ -27,7 +29,9 @@ struct Verdict {
   const char* source = "";  // of that expectation
 };
 
-bool isFrequent(uint64_t events, uint64_t packets) { return events > 0 && events >= packets / kPacketsPerEvent; }
+bool isFrequent(uint64_t events, uint64_t packets, uint64_t packetsPerEvent = kPacketsPerEvent) {
+  return events > 0 && events >= packets / packetsPerEvent;
+}
 bool showsLoss(const Sample& sample) { return isFrequent(sample.counted.lossEvents, sample.counted.packets); }
 
 std::optional<Flow> lossyFlow(const Trial& trial) {
@@ -75,6 +79,10 @@ std::optional<Verdict> judgeFlow(const Survey& survey, const Measurement& measur
   }
   if (!trial.mbps(flow) || *trial.mbps(flow) >= least * verdict.expectedMbps) return std::nullopt;
 
+  const auto losesSome = [](const Sample& sample) {
+    return isFrequent(sample.counted.lossEvents, sample.counted.packets, kPacketsPerLossIfSlow);
+  };
+  if (std::all_of(trial.samples[flow].begin(), trial.samples[flow].end(), losesSome)) verdict.fault = Fault::kLossy;
   const auto congested = [](const Sample& sample) {
     return isFrequent(sample.counted.congestionEvents, sample.counted.packets);
   };
@@ -210,7 +218,7 @@ std::optional<NextRun> nextRun(const Survey& survey, const Measurement& measurem
   for (size_t index = 0; index < measurement.trials.size(); index++) {
     const Trial& trial = measurement.trials[index];
     const std::optional<Verdict> verdict = judgeTrial(survey, measurement, trial);
-    if (!verdict || verdict->fault == Fault::kLossy || !trial.failure.empty()) continue;
+    if (!verdict || lossyFlow(trial) || !trial.failure.empty()) continue;
     const size_t runs = trial.samples[verdict->flow].size();
     if (const std::optional<size_t> twin = yardstickOf(survey, measurement, trial)) {
       const Trial& other = measurement.trials[*twin];

@@ -51,6 +51,49 @@ Recorded withoutPcie(Recorded cluster) {
   return cluster;
 }
 
+Recorded unaddressed(const Recorded& wired) {
+  Recorded cluster(static_cast<int>(wired.nodes.size()));
+  cluster.wires = wired.wires;
+  for (const std::vector<PortId>& wire : cluster.wires)
+    for (const auto [host, port] : wire) cluster.nodes[host].setUp(port, true).setUp(port + kB0, true);
+  return cluster;
+}
+
+// Gives each half the addresses that the remedies propose for it.
+Recorded withRemediesPasted(Recorded cluster) {
+  for (const Diagnosed& finding : judgeSurvey(cluster.probe()).findings) {
+    for (const Diagnosed::Step& step : finding.steps) {
+      const std::string start = "sudo ip address replace ";
+      if (!step.command.starts_with(start)) continue;
+      const std::string cidr = step.command.substr(start.size(), step.command.find(" dev ") - start.size());
+      for (Node& node : cluster.nodes)
+        for (size_t half = 0; half < node.host.halves.size(); half++)
+          if (node.host.name == step.host && step.command.ends_with(" " + node.host.halves[half].interface))
+            node.give(half, cidr);
+    }
+  }
+  return cluster;
+}
+
+// Each half has one IPv4 address of its own, in a subnet that it shares with the like halves on its wire and no other.
+void expectASubnetForEachHalf(const Recorded& cluster) {
+  const Survey survey = cluster.probe();
+  EXPECT_EQ(causesOf(survey), Names{});
+  std::vector<std::pair<size_t, const HalfSummary*>> halves;
+  for (size_t wire = 0; wire < cluster.wires.size(); wire++)
+    for (const auto [host, port] : cluster.wires[wire])
+      for (const size_t side : {size_t{0}, size_t{1}}) {
+        halves.emplace_back(2 * wire + side, survey.hosts[host].summary.find(cluster.nodes[host].key(port + 2 * side)));
+        const std::vector<InterfaceAddress>& owned = cluster.nodes[host].host.interfaces[port + 2 * side].addresses;
+        EXPECT_EQ(std::ranges::count_if(owned, [](const auto& one) { return one.address.isV4(); }), 1);
+      }
+  size_t wrong = 0;
+  for (const auto& [subnet, half] : halves)
+    for (const auto& [otherSubnet, other] : halves)
+      if (half != other && shareASubnet(*half, *other) != (subnet == otherSubnet)) wrong++;
+  EXPECT_EQ(wrong, 0) << drawn(survey);
+}
+
 Recorded oneSubnet() {
   Recorded cluster(2);
   for (Node& node : cluster.nodes) node.oneSubnet();
@@ -177,6 +220,44 @@ TEST(ClusterLinks, ABareHalfGetsAnAddressInTheSubnetThatItFaces) {
                    {"spark2: sudo ip address replace 10.0.0.6/30 dev enP2p1s0f0"}));
 }
 
+TEST(ClusterLinks, BothEndsOfABareCableComeToOneSubnet) {
+  Recorded crossed = twoCables();
+  std::swap(crossed.wires[0][1], crossed.wires[1][1]);
+  for (const Recorded& wired :
+       {Recorded::pair(), crossed, Recorded::ring({0, 1, 2}), Recorded::ring({0, 1, 2, 3}), Recorded::switched(3)})
+    expectASubnetForEachHalf(withRemediesPasted(unaddressed(wired)));
+}
+
+TEST(ClusterLinks, ARingWithAddressesOnOneHalfOfEachPortGetsTheRest) {
+  Recorded cluster = unaddressed(Recorded::ring({0, 1, 2, 3}));
+  for (size_t wire = 0; wire < cluster.wires.size(); wire++)
+    for (const auto [host, port] : cluster.wires[wire])
+      cluster.nodes[host].give(port, format("10.0.0.%zu/30", 4 * wire + 1 + port));
+  expectASubnetForEachHalf(withRemediesPasted(cluster));
+}
+
+TEST(ClusterLinks, AHalfInEitherKindOfFindingGetsOneAddress) {
+  Recorded cluster = unaddressed(Recorded::pair());
+  cluster.nodes[0].give(kA0, "10.1.0.1/24").give(kB0, "10.2.0.1/24");
+  cluster.nodes[1].host.interfaces[kB0].addresses.clear();
+  EXPECT_EQ(causesOf(cluster.probe()), (Names{"half-without-address", "half-without-address"}));
+  expectASubnetForEachHalf(withRemediesPasted(cluster));
+}
+
+TEST(ClusterLinks, ABareHalfJoinsASubnetThatBothFarHalvesAreIn) {
+  Recorded cluster = unaddressed(Recorded::pair());
+  cluster.nodes[0].oneSubnet();
+  cluster.nodes[1].give(kA0, "192.168.100.2/24");
+  EXPECT_TRUE(says(stepsOf(only(cluster.probe(), "half-without-address")), {"192.168.100.3/24 dev enP2p1s0f0"}));
+}
+
+TEST(ClusterLinks, ANewSubnetIsOneThatNoHostUses) {
+  Recorded cluster = unaddressed(Recorded::pair());
+  cluster.nodes[1].addInterface("enP7s7", Interface::Kind::kWired, {"192.168.100.7/24"});
+  expectASubnetForEachHalf(withRemediesPasted(cluster));
+  EXPECT_FALSE(says(stepsOf(only(cluster.probe(), "half-without-address")), {"192.168.100."}));
+}
+
 TEST(ClusterLinks, WhatEveryHostHasIsSaidOnce) {
   Recorded cluster(3);
   for (Node& node : cluster.nodes) node.give(kA0, "192.168.100." + node.host.bootId + "/24");
@@ -223,6 +304,19 @@ TEST(ClusterSpeed, LossySwitch) {
   const Survey survey = cluster.survey([](auto&, auto&, Flow, Sample& sample) { lose(sample); });
   EXPECT_TRUE(says(only(survey, "lossy-path").evidence, {"27000 loss events in 450000 packets, at 4.0 Gb/s"}));
   EXPECT_FALSE(survey.measurements[0].trials[2].mbps(kForward)) << "nothing is learnt from both together";
+}
+
+TEST(ClusterSpeed, ASlowPathThatLosesFewPacketsIsNotSaidToHaveCleanCounters) {
+  const auto losing = [](double share, uint64_t events) {
+    return Recorded::pair().survey([=](auto&, auto&, Flow, Sample& sample) {
+      sample.mbps *= share;
+      sample.counted.lossEvents = events;
+    });
+  };
+  EXPECT_TRUE(
+      says(only(losing(0.3, 400), "lossy-path").evidence, {"2000 loss events in 8000000 packets, at 32.7 Gb/s"}));
+  EXPECT_EQ(causesOf(losing(1, 400)), Names{}) << "they cost nothing";
+  only(losing(0.3, 2), "slow-half");
 }
 
 TEST(ClusterSpeed, OneBadPortAmongSixteenIsNamedInTwoRounds) {
