@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "spark/failure.h"
+#include "topology/pcie.h"
 
 namespace spark::cluster {
 namespace {
@@ -120,7 +121,8 @@ Outcome Lane::run(const Run& run, Host& host) {
   try {
     provide(out_, sendMemory_, wordsNeeded(run, true));
     provide(in_, receiveMemory_, wordsNeeded(run, false));
-    runTraffic(run, out_, in_, outcome);
+    // A device on no PCIe link is made of software.
+    runTraffic(run, out_, in_, !std::ranges::all_of(halves_, linkIsKnown), outcome);
   } catch (const Failure& failure) {
     outcome.failure = failure.what();
     usable_ = false;

@@ -7,6 +7,7 @@
 #include "spark/failure.h"
 #include "spark/text.h"
 #include "tools/cluster/pattern.h"
+#include "tools/cluster/rest.h"
 
 namespace spark::cluster {
 namespace {
@@ -30,17 +31,18 @@ size_t windowOf(const Run& run) {
 // Notices a stall, and gives the core away once it is clear that the next message is not microseconds off.
 class Pace {
  public:
-  explicit Pace(bool maySleep) : maySleep_(maySleep) {}
+  explicit Pace(bool deviceNeedsCore) : deviceNeedsCore_(deviceNeedsCore) {}
 
   void note(bool progress) {
     const Time now = SteadyClock().now();
     if (progress) lastProgress_ = now;
     const Duration idle = now - lastProgress_;
-    if (idle < 500us) return;
+    const Rest rest = restAfter(idle, deviceNeedsCore_);
+    if (rest == Rest::kNone) return;
     if (idle > kStallTime)
       throw Failure(Failure::Kind::kRemote, format("no message arrived for %d s", static_cast<int>(kStallTime / 1s)));
-    if (maySleep_ || idle > 50ms) {
-      std::this_thread::sleep_for(1ms);
+    if (rest == Rest::kNap) {
+      std::this_thread::sleep_for(kNapTime);
     } else {
       std::this_thread::yield();
     }
@@ -62,7 +64,7 @@ class Pace {
   }
 
  private:
-  const bool maySleep_;
+  const bool deviceNeedsCore_;
   Time lastProgress_ = SteadyClock().now();
 };
 
@@ -182,16 +184,16 @@ class Sink {
   size_t empties_ = 0;
 };
 
-// Returns on both hosts within a packet's flight, however far apart their requests came.
-void meet(const Way& out, const Way& in) {
-  Pace pace(true);
+// Returns on both hosts within a nap of each other, however far apart their requests came.
+void meet(const Way& out, const Way& in, bool deviceNeedsCore) {
+  Pace pace(deviceNeedsCore);
   Request* theirs = pace.until([&] { return postReceive(*in.connections[0], nullptr, 0, nullptr); });
   Request* ours = pace.until([&] { return postSend(*out.connections[0], nullptr, 0, nullptr); });
   pace.finish(theirs);
   pace.finish(ours);
 }
 
-void stream(const Run& run, const Way& out, const Way& in, Outcome& outcome) {
+void stream(const Run& run, const Way& out, const Way& in, bool deviceNeedsCore, Outcome& outcome) {
   const Time start = SteadyClock().now();
   std::vector<Source> sources;
   std::vector<Sink> sinks;
@@ -201,7 +203,7 @@ void stream(const Run& run, const Way& out, const Way& in, Outcome& outcome) {
   }
 
   // Larger messages come so seldom, even at full speed, that a sleep between them could leave the wire idle.
-  Pace pace(run.bytes <= kLastSize);
+  Pace pace(deviceNeedsCore && run.bytes <= kLastSize);
   bool timed = false;
   for (bool done = false; !done;) {
     const Time now = SteadyClock().now();
@@ -269,9 +271,9 @@ size_t wordsNeeded(const Run& run, bool sending) {
   return kConnections * (run.bytes == 0 ? kLastSize : windowOf(run) * run.bytes) / kWord;
 }
 
-void runTraffic(const Run& run, const Way& out, const Way& in, Outcome& outcome) {
-  meet(out, in);
-  if (run.kind == Run::Kind::kStream) return stream(run, out, in, outcome);
+void runTraffic(const Run& run, const Way& out, const Way& in, bool deviceNeedsCore, Outcome& outcome) {
+  meet(out, in, deviceNeedsCore);
+  if (run.kind == Run::Kind::kStream) return stream(run, out, in, deviceNeedsCore, outcome);
   Messages sent(run, out, 0);
   Messages received(run, in, 0);
   (run.sends ? ping : pong)(run, sent, received, outcome);

@@ -22,6 +22,6 @@ struct Way {
 size_t wordsNeeded(const Run& run, bool sending);
 
 // Fills in what it measures and checks. Throws Failure, also when nothing moves for kStallTime.
-void runTraffic(const Run& run, const Way& out, const Way& in, Outcome& outcome);
+void runTraffic(const Run& run, const Way& out, const Way& in, bool deviceNeedsCore, Outcome& outcome);
 
 }  // namespace spark::cluster

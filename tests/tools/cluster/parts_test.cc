@@ -2,6 +2,7 @@
 #include "tests/unit/topology/hosts.h"
 #include "tools/cluster/lane.h"
 #include "tools/cluster/pattern.h"
+#include "tools/cluster/rest.h"
 #include "tools/cluster/sweep.h"
 
 namespace spark::cluster {
@@ -87,6 +88,35 @@ TEST(Narrowing, AMeasuredHalfKeepsNoIpv4AddressThatItsPathAvoids) {
   EXPECT_EQ(node.host.halves[0].mtu, 1024);
   EXPECT_EQ(node.host.halves[0].gids.size(), 2);
   for (const GidEntry& entry : node.host.halves[0].gids) EXPECT_TRUE(entry.gid.address.isV6LinkLocal());
+}
+
+// A model of two ends that can move messages only while both are awake, and a window more when one wakes to find
+// grants. Returns the share of a run for which both were, if one of them is held up at its start.
+double shareAwakeTogether(Duration heldUp) {
+  constexpr Duration kTick = 10us;
+  constexpr Duration kRun = 250ms;
+  constexpr Duration kWindow = 170us;  // 4 MiB at a port's speed
+  std::array<Duration, 2> wakes{0us, heldUp};
+  std::array<Duration, 2> busyUntil{kWindow, heldUp + kWindow};
+  Duration together{};
+  for (Duration now{}; now < kRun; now += kTick) {
+    if (now >= std::max(wakes[0], wakes[1])) {
+      together += kTick;
+      busyUntil.fill(now + kWindow);
+    }
+    for (size_t end = 0; end < wakes.size(); end++) {
+      if (now < wakes[end] || restAfter(now - busyUntil[end], false) != Rest::kNap) continue;
+      wakes[end] = now + kNapTime;
+      busyUntil[end] = wakes[end] + kWindow;
+    }
+  }
+  return 1.0 * together / kRun;
+}
+
+TEST(Resting, TwoEndsOnANicDoNotTakeTurnsToNap) {
+  for (Duration heldUp{}; heldUp < 4ms; heldUp += 100us) EXPECT_GT(shareAwakeTogether(heldUp), 0.97) << heldUp.count();
+  EXPECT_EQ(restAfter(1s, false), Rest::kNap);
+  EXPECT_EQ(restAfter(1ms, true), Rest::kNap);
 }
 
 }  // namespace
