@@ -79,12 +79,14 @@ Diagnosis judgeSurvey(const Survey& survey) {
 
   Diagnosis diagnosis;
   const AddressPlan addresses(survey, cabling);
+  // Addresses must not follow cables that are about to be moved.
+  const bool crossed = std::ranges::count(probed.findings, "cables-crossed", &Diagnosed::cause) != 0;
   for (size_t host = 0; host < survey.hosts.size(); host++) {
     Diagnosis own = diagnoseHost(survey.hosts[host].examination);
     std::erase_if(own.findings,
                   [&](const Diagnosed& finding) { return isSuperseded(finding, survey.hosts[host].name, probed); });
     for (Diagnosed& finding : own.findings)
-      if (finding.cause == "half-without-address") addresses.mend(host, finding);
+      if (finding.cause == "half-without-address" && !crossed) addresses.mend(host, finding);
     diagnosis.merge(own);
   }
   gatherAlike(diagnosis.findings);

@@ -236,6 +236,16 @@ TEST(ClusterLinks, ARingWithAddressesOnOneHalfOfEachPortGetsTheRest) {
   expectASubnetForEachHalf(withRemediesPasted(cluster));
 }
 
+TEST(ClusterLinks, ProposedAddressesDoNotFollowCablesThatAreToBeSwapped) {
+  Recorded cluster = unaddressed(twoCables());
+  for (Node& node : cluster.nodes)
+    node.give(kA0, "10.0.0." + node.host.bootId + "/24").give(kA1, "10.0.2." + node.host.bootId + "/24");
+  std::swap(cluster.wires[0][1], cluster.wires[1][1]);
+  cluster = withRemediesPasted(cluster);
+  std::swap(cluster.wires[0][1], cluster.wires[1][1]);
+  expectASubnetForEachHalf(cluster);
+}
+
 TEST(ClusterLinks, AHalfInEitherKindOfFindingGetsOneAddress) {
   Recorded cluster = unaddressed(Recorded::pair());
   cluster.nodes[0].give(kA0, "10.1.0.1/24").give(kB0, "10.2.0.1/24");
