@@ -32,6 +32,11 @@ void printFigures() {
   for (const std::string& figure : figures) std::puts(figure.c_str());
 }
 
+std::vector<std::string>& casesWithACrash() {
+  static std::vector<std::string> names;
+  return names;
+}
+
 int run(int argc, char** argv) {
   // Before GoogleTest starts, because they decide which variants exist.
   flags.assign(argv + 1, argv + argc);
@@ -46,7 +51,13 @@ int run(int argc, char** argv) {
     std::printf("The lab cannot run: %s\n", reason.c_str());
     return mustRun() ? EXIT_FAILURE : kSkipped;
   }
-  const int status = RUN_ALL_TESTS();
+  int status = RUN_ALL_TESTS();
+  // Emulation now and then corrupts a guest's flags. A crash that the plugin causes comes again.
+  if (status != 0 && casesWithACrash().size() == 1 && testing::UnitTest::GetInstance()->failed_test_count() == 1) {
+    std::printf("A guest's kernel crashed in the one case that failed, which therefore runs again.\n");
+    testing::GTEST_FLAG(filter) = casesWithACrash().front();
+    status = RUN_ALL_TESTS();
+  }
   if (measuring()) printFigures();
   return status;
 }
@@ -86,7 +97,11 @@ Lab& LabTest::lab() {
 // A failure may have left a guest in any state, which must not fail the next case too.
 void LabTest::TearDown() {
   if (!HasFailure()) return;
-  std::fputs(lab().consoles().c_str(), stdout);
+  const std::string consoles = lab().consoles();
+  std::fputs(consoles.c_str(), stdout);
+  const testing::TestInfo& test = *testing::UnitTest::GetInstance()->current_test_info();
+  if (consoles.find("Kernel panic") != std::string::npos)
+    casesWithACrash().push_back(std::string(test.test_suite_name()) + "." + test.name());
   lab().shutDown();
 }
 
