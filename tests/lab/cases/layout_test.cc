@@ -1,5 +1,6 @@
 // Every row of the table of layouts that Soft-RoCE can express, and then traffic classes and firewalls.
 #include <bit>
+#include <set>
 
 #include "spark/text.h"
 #include "tests/lab/cases/lab_test.h"
@@ -11,10 +12,23 @@ namespace {
 using layouts::Outcome;
 using layouts::Pair;
 
+// The short run leaves out rows that differ little from another, and two that real NCCL runs on. The fabric has them
+// all.
 std::vector<std::string> rowsInLab() {
+  const std::set<std::string> onlyInFull{"SubnetPerHalfWithStrictArp",
+                                         "OneSubnetWithStrictArp",
+                                         "SwappedSubnets",
+                                         "Slash30",
+                                         "SecondHalfBareOnOneEnd",
+                                         "SwitchOf2",
+                                         "EthernetMtuOnBothEnds",
+                                         "EmptyGidIndex",
+                                         "WrongGidIndex",
+                                         "Triangle",
+                                         "RingOf4"};
   std::vector<std::string> names;
   for (const layouts::Layout& layout : layouts::all())
-    if (layout.whyNotInLab.empty()) names.push_back(layout.name);
+    if (layout.whyNotInLab.empty() && (full() || !onlyInFull.contains(layout.name))) names.push_back(layout.name);
   return names;
 }
 
@@ -115,7 +129,7 @@ TEST_F(TrafficClass, OfTheCommunicatorIsOnTheWire) { expectDscp({.arguments = {"
 class Firewall : public LabTest {
  protected:
   static void closeAllBut(std::optional<Nic> open) {
-    build("SubnetPerHalf");
+    build("SubnetPerHalfWithStrictArp");  // or a twin could answer for the one open half, and draw its calls
     for (int node : {0, 1})
       for (Nic nic : kAllNics)
         if (nic != open)
