@@ -10,9 +10,6 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 list(REMOVE_ITEM sources ${CMAKE_CURRENT_SOURCE_DIR}/main.cc)
 add_library(spark_tools STATIC ${sources})
 target_link_libraries(spark_tools PUBLIC spark_transport spark_settings nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
-# Most of each file's time would go on nlohmann/json's templates.
-set_target_properties(spark_tools PROPERTIES UNITY_BUILD ON)
-target_compile_options(spark_tools PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 # hwloc is opened at run time, since many images lack it.
 target_include_directories(spark_tools SYSTEM PRIVATE ${HWLOC_INCLUDE_DIR})
 

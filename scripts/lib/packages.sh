@@ -3,9 +3,6 @@
 
 # shellcheck disable=SC2034  # used by the scripts that source this file
 build_packages=(g++ cmake ninja-build binutils libibverbs-dev libcli11-dev nlohmann-json3-dev libhwloc-dev libgtest-dev python3)
-# One release of each, because others lay code out differently.
-# shellcheck disable=SC2034
-lint_packages=(git jq clang-format-14 clang-tidy-14 shellcheck flake8 mypy libbenchmark-dev valgrind)
 
 # as_root COMMAND...
 as_root() {

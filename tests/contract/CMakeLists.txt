@@ -18,13 +18,13 @@ spark_plugin_library(nccl-net-spark-other-table ${CMAKE_BINARY_DIR}/other-table 
 file(GLOB sources CONFIGURE_DEPENDS *_test.cc)
 spark_test(contract_test LABEL fabric SOURCES suite.cc ${sources} LIBRARIES fabric_job)
 if(SPARK_SANITIZE MATCHES thread)
-  set_property(SOURCE lifetime_test.cc APPEND PROPERTY COMPILE_DEFINITIONS SPARK_THREAD_SANITIZER)
+  target_compile_definitions(contract_test PRIVATE SPARK_THREAD_SANITIZER)
 endif()
 
 # uses_library(MACRO TARGET): the tests find the target's file through the macro.
 function(uses_library macro target)
   add_dependencies(contract_test ${target})
-  set_property(SOURCE ${sources} APPEND PROPERTY COMPILE_DEFINITIONS ${macro}="$<TARGET_FILE:${target}>")
+  target_compile_definitions(contract_test PRIVATE ${macro}="$<TARGET_FILE:${target}>")
 endfunction()
 
 # stand_in(NAME SONAME [DEFINITION]): a library that only poses as another.

@@ -21,7 +21,7 @@ add_dependencies(nccl_standin nccl_standin_nvml)
 target_link_libraries(nccl_standin PUBLIC spark_include)
 # Optimised in any build, because the lab runs it on an emulated CPU.
 target_compile_options(nccl_standin PUBLIC -O1)
-set_property(SOURCE standin/library.cc PROPERTY COMPILE_DEFINITIONS
+target_compile_definitions(nccl_standin PRIVATE
   STANDIN_TOPOLOGY="${CMAKE_CURRENT_SOURCE_DIR}/standin/gb10.xml"
   STANDIN_NVML="$<TARGET_FILE:nccl_standin_nvml>"
   STANDIN_GPU_SYSFS="${gpu}")
@@ -50,7 +50,7 @@ target_compile_definitions(nccl_job PRIVATE
 file(GLOB cases CONFIGURE_DEPENDS cases/*_test.cc)
 spark_test_program(nccl_tests SOURCES ${cases} LIBRARIES nccl_job)
 add_dependencies(nccl_tests nccl-net-spark-other-table stand_in_other_tuner)
-set_property(SOURCE cases/tuning_test.cc PROPERTY COMPILE_DEFINITIONS
+target_compile_definitions(nccl_tests PRIVATE
   OTHER_TABLE_PLUGIN="$<TARGET_FILE:nccl-net-spark-other-table>"
   OTHER_TUNER="$<TARGET_FILE:stand_in_other_tuner>")
 
@@ -59,7 +59,7 @@ if(TARGET all_reduce)
   target_link_libraries(nccl_standin_preload PRIVATE nccl_standin)
   target_sources(nccl_tests PRIVATE programs/programs_test.cc)
   add_dependencies(nccl_tests nccl_standin_preload all_reduce gpu-collectives)
-  set_property(SOURCE programs/programs_test.cc PROPERTY COMPILE_DEFINITIONS
+  target_compile_definitions(nccl_tests PRIVATE
     PRELOAD="$<TARGET_FILE:nccl_standin_preload>"
     EXAMPLE="$<TARGET_FILE:all_reduce>"
     GPU_COLLECTIVES="$<TARGET_FILE:gpu-collectives>")
