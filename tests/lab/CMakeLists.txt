@@ -37,5 +37,8 @@ target_compile_definitions(lab_tests PRIVATE
   LAB_NCCL_PREPARE="${PROJECT_SOURCE_DIR}/tests/nccl/prepare")
 add_dependencies(lab_tests spark-net nccl-net-spark lab_traffic verbs_conformance nccl_rank)
 
-add_test(NAME lab COMMAND lab_tests)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS slow_cases.txt)
+file(STRINGS slow_cases.txt slow_cases REGEX "^[^#]")
+list(JOIN slow_cases ":" slow_cases)
+add_test(NAME lab COMMAND lab_tests --gtest_filter=-${slow_cases})
 set_tests_properties(lab PROPERTIES LABELS lab RUN_SERIAL ON SKIP_RETURN_CODE 77 TIMEOUT 1500)

@@ -95,16 +95,13 @@ struct Variant {
   friend void PrintTo(const Variant& variant, std::ostream* out) { *out << variant.name(); }
 };
 
-// The short run has every fault under load, and every third once more with both other things changed.
+// The short run has every fault under load, and once more with both other things changed.
 std::vector<Variant> variants() {
   std::vector<Variant> result;
-  for (int row = 0; const Fault& fault : faults()) {
-    const bool twice = row++ % 3 == 0;
+  for (const Fault& fault : faults())
     for (bool idle : {false, true})
       for (bool socketsOnFailingHalf : {false, true})
-        if (full() || (idle == socketsOnFailingHalf && (twice || !idle)))
-          result.push_back({fault, idle, socketsOnFailingHalf});
-  }
+        if (full() || idle == socketsOnFailingHalf) result.push_back({fault, idle, socketsOnFailingHalf});
   return result;
 }
 

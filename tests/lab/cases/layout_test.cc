@@ -1,6 +1,5 @@
 // Every row of the table of layouts that Soft-RoCE can express, and then traffic classes and firewalls.
 #include <bit>
-#include <set>
 
 #include "spark/text.h"
 #include "tests/lab/cases/lab_test.h"
@@ -12,23 +11,10 @@ namespace {
 using layouts::Outcome;
 using layouts::Pair;
 
-// The short run leaves out rows that differ little from another, and two that real NCCL runs on. The fabric has them
-// all.
 std::vector<std::string> rowsInLab() {
-  const std::set<std::string> onlyInFull{"SubnetPerHalfWithStrictArp",
-                                         "OneSubnetWithStrictArp",
-                                         "SwappedSubnets",
-                                         "Slash30",
-                                         "SecondHalfBareOnOneEnd",
-                                         "SwitchOf2",
-                                         "EthernetMtuOnBothEnds",
-                                         "EmptyGidIndex",
-                                         "WrongGidIndex",
-                                         "Triangle",
-                                         "RingOf4"};
   std::vector<std::string> names;
   for (const layouts::Layout& layout : layouts::all())
-    if (layout.whyNotInLab.empty() && (full() || !onlyInFull.contains(layout.name))) names.push_back(layout.name);
+    if (layout.whyNotInLab.empty()) names.push_back(layout.name);
   return names;
 }
 
