@@ -62,14 +62,14 @@ class ClusterTest(unittest.TestCase):
         for tool in TOOLS:
             (self.root / "bin" / tool).symlink_to(shutil.which(tool) or tool)
         for node in ADDRESSES:
-            self.make_host(node)
+            self.make_host(node, ADDRESSES[node])
 
-    def make_host(self, node: str) -> None:
+    def make_host(self, node: str, address: str) -> None:
         """Each has spark-net under a prefix of its own, so flags made on another host show."""
         host = self.root / node
         for name in "bin", "hooks", "lib", "home/nccl-tests/build":
             (host / name).mkdir(parents=True)
-        (host / "enP7s7").write_text(ADDRESSES[node])
+        (host / "enP7s7").write_text(address)
         (host / "profile").touch()
         (host / "lib/libnccl-net-spark.so").touch()
         try:

@@ -24,6 +24,15 @@ class LauncherTest(ClusterTest):
 
 
 class Vllm(LauncherTest):
+    def serve(self, arguments: list[str], servers: int = 2, **variables: str) -> list[Call]:
+        """Runs until so many nodes have started vLLM, and returns those calls. Earlier calls are forgotten."""
+        for record in self.root.glob("calls/*"):
+            record.unlink()
+        process = self.start(["vllm/serve", *arguments], **variables)
+        self.wait_until(lambda: len(self.calls("vllm")) == servers, process)
+        self.interrupt(process)
+        return self.calls("vllm")
+
     def test_mp(self) -> None:
         process = self.start("exec " + commands_in("vllm")[0])
         self.wait_until(lambda: len(self.calls("vllm")) == 2, process)
@@ -34,9 +43,9 @@ class Vllm(LauncherTest):
             [vllm] = self.calls("vllm", node=node)
             self.assert_has(vllm.variables, {**PLUGIN, **MANAGEMENT, "VLLM_HOST_IP": ADDRESSES[node]})
             self.assertEqual(" ".join(vllm.arguments),
-                             f"serve {MODEL} --tensor-parallel-size 2 --distributed-executor-backend mp --nnodes 2 "
+                             f"serve {MODEL} --distributed-executor-backend mp --nnodes 2 "
                              f"--node-rank {rank} --master-addr {HEAD}{' --headless' * rank} "
-                             "--gpu-memory-utilization 0.8")
+                             "--tensor-parallel-size 2 --gpu-memory-utilization 0.8")
 
     def test_ray(self) -> None:
         process = self.start("exec " + commands_in("vllm")[1])
@@ -52,9 +61,26 @@ class Vllm(LauncherTest):
         self.assertEqual([call.arguments[0] for call in self.calls("ray", node="spark-b")], ["status", "start"])
         [vllm] = self.calls("vllm")
         self.assert_has(vllm.variables, {**PLUGIN, **MANAGEMENT, "NODE": "spark-a", "RAY_ADDRESS": f"{HEAD}:6379"})
-        self.assertEqual(" ".join(vllm.arguments), f"serve {MODEL} --tensor-parallel-size 2 "
-                         "--distributed-executor-backend ray --gpu-memory-utilization 0.8")
+        self.assertEqual(" ".join(vllm.arguments), f"serve {MODEL} --distributed-executor-backend ray "
+                         "--tensor-parallel-size 2 --gpu-memory-utilization 0.8")
         self.assertEqual(self.calls("pip"), [])
+
+    def test_four_hosts_run_four_ranks(self) -> None:
+        self.make_host("spark-d", "192.168.1.13")
+        for backend, options, tensor in [
+                ("mp", "--pipeline-parallel-size 2", "2"),
+                ("ray", "--pipeline-parallel-size=2", "2"),
+                ("ray", "--pipeline_parallel_size 4", "1"),
+                ("ray", "--pipeline-parallel 2", "2"),
+                ("ray", "-pp 4 -pp=2", "2"),
+                ("ray", "-pp 2 --data_parallel_size=2 --data-parallel-size-local 1", "1"),
+                ("ray", "-tp 1 -pp 3", "1")]:
+            with self.subTest(options):
+                for vllm in self.serve(["--backend", backend, *ADDRESSES, "spark-d", "--", MODEL, *options.split()],
+                                       4 if backend == "mp" else 1):
+                    self.assertEqual(vllm.values("--tensor-parallel-size"), [tensor])
+                    self.assertEqual(vllm.values("--nnodes"), ["4"] if backend == "mp" else [])
+                    self.assertTrue(" ".join(vllm.arguments).endswith(options))
 
     def test_ray_is_installed_where_the_image_lacks_it(self) -> None:
         (self.root / "bin/ray").unlink()
@@ -138,6 +164,10 @@ class Refusals(LauncherTest):
                 (["--image", "-it", *PAIR, *model], "not the name of an image"),
                 (["--backend", "mpi", *PAIR, *model], "mp or ray"),
                 (["-e", "HF_TOKEN", *PAIR, *model], "NAME=VALUE, not"),
+                ([*ADDRESSES, *model, "-pp", "2"], "3 hosts cannot be split into 2 equal groups"),
+                ([*PAIR, *model, "-pp", "0"], "-pp takes a number"),
+                ([*PAIR, *model, "-dp=two"], "-dp takes a number"),
+                ([*PAIR, *model, "-tp"], "-tp takes a number"),
                 ([*PAIR, "--image"], "lacks its value"),
                 (PAIR, "name the model")]:
             with self.subTest(reason):
