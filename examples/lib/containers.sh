@@ -3,7 +3,8 @@
 # shellcheck source=examples/lib/hosts.sh
 source "$(dirname "${BASH_SOURCE[0]}")/hosts.sh"
 
-plugin_flags=() # for each host, the line that its own `spark-net docker-args` printed
+spare_interface=wlP9s9 # a Spark's Wi-Fi
+plugin_flags=()        # for each host, the line that its own `spark-net docker-args` printed
 
 # prepare_hosts: finds what is missing on any host before a container starts on one.
 prepare_hosts() {
@@ -49,9 +50,11 @@ bind_mount() { echo "type=bind,\"source=${1//\"/\"\"}\",target=$2"; }
 
 # start_node RANK DOCKER_FLAG... -- FUNCTION ARGUMENT...: calls a function of this script in a new container.
 start_node() {
-  local rank=$1 host=${hosts[$1]} flags setting status=0
-  local settings=(NCCL_NET_PLUGIN=spark NCCL_NET=spark "NCCL_SOCKET_IFNAME=$interface" "GLOO_SOCKET_IFNAME=$interface"
-    "${variables[@]}")
+  local rank=$1 host=${hosts[$1]} flags setting status=0 in_use
+  # Under Ray, vLLM may copy the head's NCCL_* over a worker's, so NCCL gets one list that is right on every host.
+  in_use=$(printf '%s\n' "${interfaces[@]}" | sort -u)
+  local settings=(NCCL_NET_PLUGIN=spark NCCL_NET=spark "NCCL_SOCKET_IFNAME=${in_use//$'\n'/,}"
+    "GLOO_SOCKET_IFNAME=${interfaces[rank]}" "${variables[@]}")
   read -ra flags <<<"${plugin_flags[rank]}"
   while shift && [[ $1 != -- ]]; do flags+=("$1"); done
   shift

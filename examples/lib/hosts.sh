@@ -5,6 +5,7 @@ readonly max_hosts=64
 hosts=()
 variables=()     # NAME=VALUE for every node
 interface=enP7s7 # a Spark's 10 GbE port
+spare_interface= # for a host that has no address on that one
 
 fail() {
   echo "${0##*/}: $*" >&2
@@ -41,7 +42,7 @@ take_shared_option() {
   case $1 in
     --interface)
       [[ $2 =~ ^[[:alnum:]][[:alnum:]_.-]{0,14}$ ]] || misused "${2@Q} is not the name of an interface"
-      interface=$2
+      interface=$2 spare_interface=
       ;;
     -e)
       [[ $2 =~ ^[[:alpha:]_][[:alnum:]_]*= ]] || misused "-e takes NAME=VALUE, not ${2@Q}"
@@ -75,19 +76,25 @@ on() {
 # call_on HOST FUNCTION ARGUMENT...: runs a function of this script there, so that no file has to be copied.
 call_on() { on "$1" bash -c "$(declare -f "$2"); \"\$@\"" "${0##*/}" "${@:2}" </dev/null; }
 
-first_address() { ip -4 -o address show dev "$1" scope global | awk '{ sub("/.*", "", $4); print $4; exit }'; }
+# first_address INTERFACE...: prints the first of them that has an address, and that address.
+first_address() {
+  local name
+  for name; do ip -4 -o address show dev "$name" scope global 2>/dev/null; done |
+    awk '{ sub("/.*", "", $4); print $2, $4; exit }'
+}
 
-# find_addresses: fills $addresses with each host's address on the management interface.
+# find_addresses: fills $interfaces and $addresses with each host's management interface and its address.
 find_addresses() {
-  local host address
-  addresses=()
+  local host found address tried=$interface${spare_interface:+ or $spare_interface}
+  interfaces=() addresses=()
   for host in "${hosts[@]}"; do
     # A login script may print first.
-    address=$(call_on "$host" first_address "$interface" | tail -n 1) ||
+    found=$(call_on "$host" first_address "$interface" ${spare_interface:+"$spare_interface"} | tail -n 1) ||
       fail "cannot log in to $host; 'ssh $host true' must work without a question"
+    address=${found#* }
     [[ $address =~ ^[0-9]+(\.[0-9]+){3}$ ]] ||
-      fail "$host has no IPv4 address on $interface; name the management interface with --interface (Wi-Fi is wlP9s9)"
+      fail "$host has no IPv4 address on $tried; name the management interface with --interface (Wi-Fi is wlP9s9)"
     [[ " ${addresses[*]} " != *" $address "* ]] || fail "$host, at $address, is already named in another way"
-    addresses+=("$address")
+    interfaces+=("${found%% *}") addresses+=("$address")
   done
 }

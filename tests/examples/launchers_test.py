@@ -82,6 +82,21 @@ class Vllm(LauncherTest):
                     self.assertEqual(vllm.values("--nnodes"), ["4"] if backend == "mp" else [])
                     self.assertTrue(" ".join(vllm.arguments).endswith(options))
 
+    def test_one_wired_host_and_one_on_wifi(self) -> None:
+        (self.root / "spark-a/wlP9s9").write_text("192.168.1.20")
+        (self.root / "spark-b/enP7s7").rename(self.root / "spark-b/wlP9s9")
+        self.assertEqual({vllm.values("--master-addr")[0] for vllm in self.serve([*PAIR, "--", MODEL])}, {HEAD})
+        for node, interface in zip(PAIR, ["enP7s7", "wlP9s9"]):
+            self.assert_has(self.calls("vllm", node=node)[0].variables, {
+                "VLLM_HOST_IP": ADDRESSES[node], "GLOO_SOCKET_IFNAME": interface,
+                "NCCL_SOCKET_IFNAME": "enP7s7,wlP9s9"})
+
+        for vllm in self.serve(["--interface", "wlP9s9", *PAIR, "--", MODEL]):
+            self.assertEqual(vllm.values("--master-addr"), ["192.168.1.20"])
+            self.assert_has(vllm.variables, dict.fromkeys(MANAGEMENT, "wlP9s9"))
+        self.assertIn("spark-b has no IPv4 address on enP7s7;",
+                      self.complete(["vllm/serve", "--interface", "enP7s7", *PAIR, "--", MODEL], 1))
+
     def test_ray_is_installed_where_the_image_lacks_it(self) -> None:
         (self.root / "bin/ray").unlink()
         self.hook("spark-a", "pip", "exec sleep 60")
