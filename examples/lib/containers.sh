@@ -5,6 +5,7 @@ source "$(dirname "${BASH_SOURCE[0]}")/hosts.sh"
 
 spare_interface=wlP9s9 # a Spark's Wi-Fi
 plugin_flags=()        # for each host, the line that its own `spark-net docker-args` printed
+secret=                # NAME=VALUE for every node, sent on standard input because `ps` shows command lines
 
 # prepare_hosts: finds what is missing on any host before a container starts on one.
 prepare_hosts() {
@@ -40,6 +41,9 @@ hold_lifeline() {
 # in_container NAME=VALUE... -- COMMAND...: the container's first command. NGC's start-up script has run by now, and may
 # have chosen a plugin of its own, so the variables are set again.
 in_container() {
+  local secret
+  IFS= read -r secret || return
+  [[ -z $secret ]] || export "${secret?}"
   while [[ $1 != -- ]]; do export "${1?}"; shift; done
   { cat; kill $$; sleep 20; kill -KILL $$; } <&0 &>/dev/null &
   "${@:2}" </dev/null
@@ -61,8 +65,8 @@ start_node() {
   for setting in "${settings[@]}"; do flags+=(-e "$setting"); done
   (
     trap '' INT # Ctrl-C is for the script, which then waits for its containers to go.
-    # Opened anew for each node: ssh makes its input non-blocking, which would fail another reader of the same opening.
-    exec </dev/fd/6 6>&-
+    # A pipe for each node: ssh makes its input non-blocking, which would fail another reader of the same opening.
+    exec < <(exec </dev/fd/6 6>&- 8>&-; printf '%s\n' "$secret"; exec cat) 6>&-
     on "$host" docker run --rm --init --interactive --gpus all --network host --ipc host "${flags[@]}" \
       --entrypoint bash "$image" -c "$(declare -f in_container "$1"); in_container \"\$@\"" "$1" \
       "${settings[@]}" -- "$@" 2>&1 8>&- | sed -u "s/^/$host: /" || status=$?

@@ -30,6 +30,8 @@ class Vllm(LauncherTest):
             record.unlink()
         process = self.start(["vllm/serve", *arguments], **variables)
         self.wait_until(lambda: len(self.calls("vllm")) == servers, process)
+        # Bash sometimes misses a Ctrl-C that comes while it is still starting nodes.
+        self.wait_until(lambda: len(self.calls("docker", "run")) == len(self.calls("docker", "image")), process)
         self.interrupt(process)
         return self.calls("vllm")
 
@@ -96,6 +98,26 @@ class Vllm(LauncherTest):
             self.assert_has(vllm.variables, dict.fromkeys(MANAGEMENT, "wlP9s9"))
         self.assertIn("spark-b has no IPv4 address on enP7s7;",
                       self.complete(["vllm/serve", "--interface", "enP7s7", *PAIR, "--", MODEL], 1))
+
+    def test_hf_home_is_the_hosts_own_or_else_the_callers(self) -> None:
+        callers, own = self.root / "work/my models", self.root / "spark-c/models"
+        (self.root / "spark-c/profile").write_text(f"HF_HOME={own}\n")
+        self.serve([*ADDRESSES, "--", MODEL], 3, HF_HOME="my models")
+        for node, folder in zip(ADDRESSES, [callers, callers, own]):
+            self.assertEqual(self.container_on(node).mounts()["/root/.cache/huggingface"], (str(folder), False))
+            self.assertTrue(folder.is_dir())
+
+    def test_hf_token_reaches_every_node_and_no_command_line(self) -> None:
+        token = "hf_made-up\\ $token"
+        self.hook("spark-b", "ray", ': >"$CLUSTER/joined"')
+        self.hook("spark-a", "ray", "until [[ -e $CLUSTER/joined ]]; do sleep .02; done")
+        for backend, program, servers in ("mp", "vllm", 2), ("ray", "ray", 1):
+            self.serve(["--backend", backend, *PAIR, "--", MODEL], servers, HF_TOKEN=token)
+            for node in PAIR:
+                self.assertEqual(self.calls(program, node=node)[0].variables.get("HF_TOKEN"), token)
+            self.assertEqual([call for call in self.calls() if "hf_made" in str(call.arguments)], [])
+        for vllm in self.serve([*PAIR, "--", MODEL]):
+            self.assertNotIn("HF_TOKEN", vllm.variables)
 
     def test_ray_is_installed_where_the_image_lacks_it(self) -> None:
         (self.root / "bin/ray").unlink()
