@@ -1,5 +1,6 @@
 """examples/vllm/serve and examples/torchrun/launch."""
 import os
+import re
 import signal
 import subprocess
 import unittest
@@ -118,6 +119,17 @@ class Vllm(LauncherTest):
             self.assertEqual([call for call in self.calls() if "hf_made" in str(call.arguments)], [])
         for vllm in self.serve([*PAIR, "--", MODEL]):
             self.assertNotIn("HF_TOKEN", vllm.variables)
+
+    def test_the_default_image_has_no_nccl_that_we_warn_about(self) -> None:
+        # examples/vllm/README.md gives the evidence. A new default needs a row here.
+        releases = {"nvcr.io/nvidia/vllm:26.05-py3": "2.30.4", "nvcr.io/nvidia/vllm:26.08-py3": "2.30.7"}
+        table = (EXAMPLES.parent / "settings/nccl_faults.cc").read_text()
+        faulty = [".".join(parts) for parts in re.findall(r"\{\{(\d+), (\d+), (\d+)\}", table)]
+        self.assertTrue(faulty)
+        self.serve([*PAIR, "--", MODEL])
+        [image] = self.calls("docker", "image")[0].values("inspect")
+        self.assertNotIn(releases[image], faulty)
+        self.assertIn(f"`{image}`", (EXAMPLES / "vllm/README.md").read_text())
 
     def test_ray_is_installed_where_the_image_lacks_it(self) -> None:
         (self.root / "bin/ray").unlink()
