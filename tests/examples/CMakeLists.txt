@@ -9,7 +9,7 @@ if(SPARK_SANITIZE)
   set(tier full)
 endif()
 
-foreach(suite compare launchers netplan recipes)
+foreach(suite compare launchers netplan other_launchers recipes)
   if(Python3_FOUND)
     set(command Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/${suite}_test.py)
   else()

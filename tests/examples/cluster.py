@@ -20,7 +20,7 @@ PAIR = ["spark-a", "spark-b"]
 PLUGIN = {"NCCL_NET_PLUGIN": "spark", "NCCL_NET": "spark"}
 DEVICES = ["/dev/infiniband"] + ["/dev/cpu_dma_latency"] * os.path.exists("/dev/cpu_dma_latency")
 MANAGEMENT = {"NCCL_SOCKET_IFNAME": "enP7s7", "GLOO_SOCKET_IFNAME": "enP7s7"}
-PROGRAMS = "docker ip mpirun netplan nvidia-smi pip ray spark-net ssh sudo torchrun vllm".split()
+PROGRAMS = "docker ip kubectl mpirun netplan nvidia-smi pip ray spark-net sparkrun ssh sudo torchrun vllm".split()
 TOOLS = """awk bash cat date dd dirname env grep mkdir mkfifo mktemp mv realpath rm sed setsid sh sleep sort tail tar
            tee test uname""".split()
 DEADLINE = 40  # seconds; less than a stand-in's server runs for
@@ -42,10 +42,13 @@ class Call:
         return {row["target"]: (row["source"], "readonly" in row) for row in rows if row["type"] == "bind"}
 
 
+def code_blocks(markdown: str) -> list[str]:
+    return [textwrap.dedent(block) for block in re.findall(r"\n\n((?: {4}.*\n)+)", markdown)]
+
+
 def commands_in(example: str) -> list[str]:
     """The code blocks of an example's page."""
-    blocks = re.findall(r"\n\n((?: {4}.*\n)+)", (EXAMPLES / example / "README.md").read_text())
-    return [textwrap.dedent(block) for block in blocks]
+    return code_blocks((EXAMPLES / example / "README.md").read_text())
 
 
 class ClusterTest(unittest.TestCase):

@@ -2,7 +2,7 @@
 import tarfile
 import unittest
 
-from cluster import ADDRESSES, EXAMPLES, MANAGEMENT, PAIR, PLUGIN, STAND_IN, Call, ClusterTest, commands_in
+from cluster import ADDRESSES, EXAMPLES, MANAGEMENT, PLUGIN, STAND_IN, ClusterTest, commands_in
 
 
 class Recipes(ClusterTest):
@@ -26,26 +26,6 @@ class Recipes(ClusterTest):
         self.assert_host_access(container)
         self.assertEqual(container.values("--device") + container.values("--ulimit"),
                          ["/dev/infiniband", "/dev/cpu_dma_latency", "memlock=-1"])
-
-    def test_run_cluster(self) -> None:
-        (self.root / "work/run_cluster.sh").symlink_to(STAND_IN)
-        for node, role, command in zip(PAIR, ["--head", "--worker"], commands_in("vllm")[2:4], strict=True):
-            self.complete(command, node=node)
-            [script] = self.calls("run_cluster.sh", node=node)
-            self.assertEqual(script.arguments[1:4],
-                             [ADDRESSES["spark-a"], role, str(self.root / node / "home/.cache/huggingface")])
-            self.assert_plugin_flags(script, node)
-            self.assert_has(self.docker_variables(script), {**MANAGEMENT, "VLLM_HOST_IP": ADDRESSES[node]})
-
-    def test_eugrs_launcher(self) -> None:
-        (self.root / "work/launch-cluster.sh").symlink_to(STAND_IN)
-        self.complete(commands_in("vllm")[4])
-        [script] = self.calls("launch-cluster.sh")
-        # The launcher splits the value at spaces, on the head and again over ssh.
-        extra = script.variables["VLLM_SPARK_EXTRA_DOCKER_ARGS"].split()
-        self.assert_plugin_flags(Call("", "docker", extra, {}), "spark-a")
-        self.assertEqual(script.values("--nodes"), [",".join(ADDRESSES[node] for node in PAIR)])
-        self.assertEqual(script.values("--eth-if"), ["enP7s7"])
 
     def test_torchrun_without_a_container(self) -> None:
         self.complete(commands_in("torchrun")[2])
@@ -72,7 +52,7 @@ class Recipes(ClusterTest):
         self.assertEqual(apply.arguments, ["netplan", "apply"])
 
     def test_no_page_has_a_command_that_is_not_run(self) -> None:
-        tested = {"all_reduce": 1, "container": 3, "nccl-tests": 2, "netplan": 1, "torchrun": 3, "vllm": 5}
+        tested = {"all_reduce": 1, "container": 3, "nccl-tests": 2, "netplan": 1, "torchrun": 3, "vllm": 2}
         pages = [page.parent.name for page in EXAMPLES.glob("*/README.md")]
         self.assertEqual({example: len(commands_in(example)) for example in pages}, tested)
 
