@@ -1,11 +1,11 @@
 #include "settings/reading.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "settings/profile.h"
 #include "settings/table.h"
 #include "settings/values.h"
+#include "spark/edit_distance.h"
 #include "spark/failure.h"
 #include "spark/text.h"
 
@@ -17,20 +17,6 @@ using Origin = SettingValue::Origin;
 std::string excerpt(std::string_view text) {
   constexpr size_t kLongest = 100;
   return printable(text.substr(0, kLongest)) + (text.size() > kLongest ? "..." : "");
-}
-
-size_t editDistance(std::string_view from, std::string_view to) {
-  std::vector<size_t> row(to.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : from) {
-    size_t diagonal = row[0]++;
-    for (size_t column = 1; column < row.size(); ++column) {
-      const size_t replaced = diagonal + (letter != to[column - 1]);
-      diagonal = row[column];
-      row[column] = std::min({replaced, row[column] + 1, row[column - 1] + 1});
-    }
-  }
-  return row.back();
 }
 
 // A name that holds the typed one, as QPS_PER_HALF holds QPS, is nearer than any that is merely as short.

@@ -38,6 +38,7 @@ class Command {
 };
 
 std::unique_ptr<Command> makeShowCommand();
+std::unique_ptr<Command> makeSetupCommand();
 std::unique_ptr<Command> makeDoctorCommand();
 std::unique_ptr<Command> makeBenchCommand();
 std::unique_ptr<Command> makeTuneCommand();
@@ -47,5 +48,6 @@ std::unique_ptr<Command> makeSettingsCommand();
 std::unique_ptr<Command> makeDockerArgsCommand();
 std::unique_ptr<Command> makeAgentCommand();
 std::unique_ptr<Command> makeRankCommand();
+std::unique_ptr<Command> makeSetupHostCommand();
 
 }  // namespace spark::inline tools

@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <iostream>
 #include <nlohmann/json.hpp>
+#include <sstream>
 
 #include "spark/text.h"
 
@@ -67,6 +68,22 @@ Console standardConsole() {
           .outIsTerminal = terminal,
           .errIsTerminal = isatty(STDERR_FILENO) == 1,
           .colour = terminal && variableOrEmpty("NO_COLOR").empty() && variableOrEmpty("TERM") != "dumb"};
+}
+
+std::string wrapped(const std::string& text, size_t width) {
+  std::string result;
+  std::istringstream lines(text);
+  for (std::string line; std::getline(lines, line); result += line + '\n') {
+    const std::string indent(std::min(line.find_first_not_of(' '), width / 4) + 2, ' ');
+    while (visibleWidth(line) > width) {
+      size_t end = width;
+      while (visibleWidth(line.substr(0, end + 1)) <= width) end++;
+      if (const size_t space = line.rfind(' ', end); space != std::string::npos && space > indent.size()) end = space;
+      result += line.substr(0, line.find_last_not_of(' ', end - 1) + 1) + '\n';
+      line.replace(0, std::min(line.find_first_not_of(' ', end), line.size()), indent);
+    }
+  }
+  return result;
 }
 
 std::string shellWord(const std::string& text) {

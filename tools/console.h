@@ -32,6 +32,9 @@ struct Console {
 // Standard output and error. There is colour only on a terminal, and not under NO_COLOR or TERM=dumb.
 Console standardConsole();
 
+// Breaks each longer line at a space, and indents its rest. The text may be painted.
+std::string wrapped(const std::string& text, size_t width = 80);
+
 // As one word for a POSIX shell; unchanged if it needs no quoting.
 std::string shellWord(const std::string& text);
 

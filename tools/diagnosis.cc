@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "spark/text.h"
 
@@ -9,21 +10,26 @@ namespace spark::inline tools {
 namespace {
 
 size_t countAdvice(const Diagnosis& diagnosis) {
-  return static_cast<size_t>(std::ranges::count(diagnosis.findings, true, &Diagnosed::advice));
+  return static_cast<size_t>(std::ranges::count(diagnosis.findings, Severity::kAdvice, &Finding::severity));
 }
 
-void printFinding(const Console& console, const Diagnosed& finding) {
-  console.out << (finding.advice ? console.paint(Colour::kAdvice, "advice") : console.paint(Colour::kBad, "PROBLEM"))
-              << ' ' << console.paint(Colour::kBold, finding.cause)
-              << (finding.hosts.empty() ? "" : " on " + printable(join(finding.hosts, ", "))) << '\n';
-  for (const auto& [label, text] : {std::pair("Evidence: ", &finding.evidence), std::pair("Cost:     ", &finding.cost),
-                                    std::pair("Remedy:   ", &finding.remedy)})
-    if (!text->empty()) console.out << "  " << label << printable(*text) << '\n';
+// A fix may depend on those before it, whichever of them fail.
+std::vector<Finding> inOrderOfFixing(std::vector<Finding> findings) {
+  std::ranges::stable_sort(findings, {}, &Finding::cause);
+  return findings;
+}
 
-  const std::string* host = nullptr;
-  for (const Diagnosed::Step& step : finding.steps) {
-    if (!host || *host != step.host) console.out << "  Run on " << printable(step.host) << ":\n";
-    host = &step.host;
+void printFinding(const Console& console, const Finding& finding, const std::vector<Step>& steps) {
+  console.out << (finding.serious() ? console.paint(Colour::kBad, "PROBLEM") : console.paint(Colour::kAdvice, "advice"))
+              << ' ' << console.paint(Colour::kBold, finding.id())
+              << (finding.subjects.empty() ? "" : " on " + printable(join(finding.hosts(), ", "))) << '\n';
+  for (const auto& [label, text] : {std::pair("Evidence: ", finding.evidence), std::pair("Cost:     ", finding.cost),
+                                    std::pair("Remedy:   ", finding.wholeRemedy())})
+    if (!text.empty()) console.out << "  " << label << printable(text) << '\n';
+
+  std::string heading;
+  for (const Step& step : steps) {
+    if (std::exchange(heading, step.where()) != step.where()) console.out << "  Run " << printable(heading) << ":\n";
     console.out << "    " << printable(step.command) << '\n';
   }
   console.out << '\n';
@@ -63,30 +69,64 @@ void printUnchecked(const Console& console, const std::vector<Unchecked>& unchec
 
 }  // namespace
 
+void Diagnosis::report(const std::string& check, const std::vector<Finding>& found) {
+  if (found.empty()) fine.push_back(check);
+  findings.insert(findings.end(), found.begin(), found.end());
+}
+
 void Diagnosis::merge(const Diagnosis& other) {
-  findings.insert(findings.end(), other.findings.begin(), other.findings.end());
+  const auto wording = [](const Finding& finding) {
+    return std::tie(finding.cause, finding.evidence, finding.cost, finding.remedy, finding.severity);
+  };
+  for (const Finding& finding : other.findings) {
+    const auto alike = std::ranges::find(findings, wording(finding), wording);
+    if (alike == findings.end()) {
+      findings.push_back(finding);
+      continue;
+    }
+    alike->subjects.insert(alike->subjects.end(), finding.subjects.begin(), finding.subjects.end());
+    alike->changes.insert(alike->changes.end(), finding.changes.begin(), finding.changes.end());
+  }
+  hosts.insert(other.hosts.begin(), other.hosts.end());
   unchecked.insert(unchecked.end(), other.unchecked.begin(), other.unchecked.end());
   for (const std::string& check : other.fine)
     if (std::ranges::find(fine, check) == fine.end()) fine.push_back(check);
   std::erase_if(fine, [&](const std::string& check) {
-    return std::ranges::count(findings, check, &Diagnosed::check) != 0 ||
+    return std::ranges::any_of(findings,
+                               [&](const Finding& finding) { return factsOf(finding.cause).check == check; }) ||
            std::ranges::count(unchecked, check, &Unchecked::check) != 0;
   });
+}
+
+bool Diagnosis::has(Cause cause) const { return std::ranges::count(findings, cause, &Finding::cause) != 0; }
+
+std::vector<Step> Diagnosis::stepsFor(const Finding& finding) const {
+  std::vector<Step> steps;
+  for (const std::string& host : finding.hosts()) {
+    std::vector<change::Any> changes;
+    for (const Change& change : finding.changes)
+      if (change.host == host) changes.push_back(change.what);
+    if (changes.empty()) continue;
+    const std::vector<Step> own = commandsFor(*hosts.at(host), changes);
+    steps.insert(steps.end(), own.begin(), own.end());
+  }
+  return steps;
 }
 
 Exit Diagnosis::exit() const { return countAdvice(*this) == findings.size() ? Exit::kHealthy : Exit::kFindings; }
 
 Json toJson(const Diagnosis& diagnosis) {
   Json findings = Json::array();
-  for (const Diagnosed& finding : diagnosis.findings) {
+  for (const Finding& finding : inOrderOfFixing(diagnosis.findings)) {
     Json steps = Json::array();
-    for (const Diagnosed::Step& step : finding.steps) steps.push_back({{"host", step.host}, {"command", step.command}});
-    findings.push_back({{"cause", finding.cause},
-                        {"advice", finding.advice},
-                        {"hosts", finding.hosts},
+    for (const Step& step : diagnosis.stepsFor(finding))
+      steps.push_back({{"host", step.host}, {"command", step.command}, {"outside_container", step.outside()}});
+    findings.push_back({{"cause", finding.id()},
+                        {"advice", !finding.serious()},
+                        {"hosts", finding.hosts()},
                         {"evidence", finding.evidence},
                         {"cost", finding.cost},
-                        {"remedy", finding.remedy},
+                        {"remedy", finding.wholeRemedy()},
                         {"steps", steps}});
   }
   Json unchecked = Json::array();
@@ -99,9 +139,8 @@ Json toJson(const Diagnosis& diagnosis) {
 }
 
 void printDiagnosis(const Console& console, const Diagnosis& diagnosis) {
-  for (const bool advice : {false, true})
-    for (const Diagnosed& finding : diagnosis.findings)
-      if (finding.advice == advice) printFinding(console, finding);
+  for (const Finding& finding : inOrderOfFixing(diagnosis.findings))
+    printFinding(console, finding, diagnosis.stepsFor(finding));
   if (!diagnosis.fine.empty()) console.out << "Fine: " << printable(join(diagnosis.fine, ", ")) << '\n';
   printUnchecked(console, diagnosis.unchecked);
 

@@ -1,29 +1,16 @@
 // What `doctor` concludes, about one host or several, and how that is printed.
 #pragma once
 
+#include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "tools/command.h"
+#include "tools/host/remedies.h"
+#include "topology/finding.h"
 
 namespace spark::inline tools {
-
-// A finding as `doctor` gives it. Scripts and tests know it by `cause`, which therefore never changes.
-struct Diagnosed {
-  std::string cause;  // such as "half-without-address"
-  std::vector<std::string> hosts;
-  std::string evidence;
-  std::string cost;
-  std::string remedy;  // in words
-
-  struct Step {
-    std::string host;
-    std::string command;  // one line, to be pasted into a shell on that host
-  };
-  std::vector<Step> steps;  // none where no command can mend it
-  bool advice = false;      // its cost is small, so it does not fail
-  std::string check;        // the one that found it, as `Diagnosis::fine` would name it; may be empty
-};
 
 struct Unchecked {
   std::string check;
@@ -32,14 +19,23 @@ struct Unchecked {
 };
 
 struct Diagnosis {
-  std::vector<Diagnosed> findings;
+  std::vector<Finding> findings;
   std::vector<Unchecked> unchecked;
   std::vector<std::string> fine;  // the checks that ran and found nothing
+  // By name. The commands for a change depend on what its host has.
+  std::map<std::string, std::shared_ptr<const Examination>> hosts;
 
-  // Adds another host's. A check stays fine only if it is so in both, unless only one of them has it.
+  // Records what a check found, which makes it fine if that is nothing.
+  void report(const std::string& check, const std::vector<Finding>& found);
+  // A check stays fine only if it is so in both, unless only one of them has it. What reads alike is kept once.
   void merge(const Diagnosis& other);
+
+  bool has(Cause cause) const;
+  std::vector<Step> stepsFor(const Finding& finding) const;
   Exit exit() const;
 };
+
+Diagnosis diagnoseHost(const Examination& examination);
 
 // An object with "healthy", "findings", "not_checked" and "fine", to which a command may add.
 Json toJson(const Diagnosis& diagnosis);

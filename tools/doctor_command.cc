@@ -48,7 +48,13 @@ class DoctorCommand final : public Command {
     if (files_.size() > kMostFiles)
       throw Failure(Failure::Kind::kUsage, format("--from takes at most %zu snapshots at once", kMostFiles));
     std::vector<Examination> hosts;
-    for (const std::string& file : files_) hosts.push_back(loadSnapshot(file));
+    for (const std::string& file : files_) {
+      Examination host = loadSnapshot(file);
+      // As when one is from a host and another from its container.
+      if (std::ranges::any_of(hosts, [&](const Examination& seen) { return seen.host.name == host.host.name; }))
+        host.host.name += " (" + file + ")";
+      hosts.push_back(std::move(host));
+    }
     return hosts;
   }
 

@@ -1,9 +1,12 @@
 // Parses the command line, runs one command, and turns its end into an exit status.
+#include <unistd.h>
+
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 #include <nlohmann/json.hpp>
 
+#include "spark/edit_distance.h"
 #include "spark/failure.h"
 #include "spark/text.h"
 #include "spark/version.h"
@@ -42,11 +45,38 @@ Exit complain(const Console& console, const std::string& text, Exit status) {
   return status;
 }
 
+// People type these as commands. The parser takes its words last first.
+std::vector<std::string> wordsToParse(int count, char** arguments) {
+  std::vector<std::string> words(arguments + 1, arguments + count);
+  if (!words.empty() && (words[0] == "help" || words[0] == "version")) {
+    words.push_back("--" + words[0]);
+    words.erase(words.begin());
+  }
+  return {words.rbegin(), words.rend()};
+}
+
+void requireKnownCommand(const std::vector<std::string>& words, const std::vector<std::string>& listed,
+                         const std::vector<std::string>& hidden) {
+  constexpr size_t kLongestShown = 40;
+  const auto typed =
+      std::find_if(words.rbegin(), words.rend(), [](const std::string& word) { return !word.starts_with('-'); });
+  if (typed == words.rend() || std::ranges::count(listed, *typed) + std::ranges::count(hidden, *typed) != 0) return;
+  const std::string shown = typed->substr(0, kLongestShown);
+  const auto distance = [&](const std::string& name) {
+    return name.starts_with(shown) ? 0 : editDistance(shown, name);
+  };
+  const std::string nearest = std::ranges::min(listed, {}, distance);
+  throw Failure(Failure::Kind::kUsage,
+                "\"" + shown + "\" is not a command. " +
+                    (2 * distance(nearest) <= nearest.size() + 1 ? "Did you mean spark-net " + nearest + "?"
+                                                                 : "See spark-net --help"));
+}
+
 Exit parseAndRun(Console& console, int count, char** arguments) {
   // The first is what runs when none is named.
-  const std::array commands{makeShowCommand(),  makeDoctorCommand(),   makeBenchCommand(),    makeTuneCommand(),
-                            makeTopCommand(),   makeSnapshotCommand(), makeSettingsCommand(), makeDockerArgsCommand(),
-                            makeAgentCommand(), makeRankCommand()};
+  const std::array commands{makeShowCommand(),       makeSetupCommand(), makeDoctorCommand(),   makeBenchCommand(),
+                            makeTuneCommand(),       makeTopCommand(),   makeSnapshotCommand(), makeSettingsCommand(),
+                            makeDockerArgsCommand(), makeAgentCommand(), makeRankCommand(),     makeSetupHostCommand()};
   CLI::App parser("Shows and checks the network that NCCL_NET_PLUGIN=spark uses. With no command it shows this host.",
                   "spark-net");
   parser.set_version_flag("--version", std::string("spark-net ") + spark::versionText(), "Print the version and exit");
@@ -54,8 +84,10 @@ Exit parseAndRun(Console& console, int count, char** arguments) {
   parser.require_subcommand(0, 1);
 
   Command* chosen = commands.front().get();
+  std::vector<std::string> listed{"help", "version"}, hidden;
   for (const std::unique_ptr<Command>& command : commands) {
     const Usage usage = command->usage();
+    (usage.summary.empty() ? hidden : listed).push_back(usage.name);
     CLI::App& own = *parser.add_subcommand(usage.name, usage.summary);
     own.group(usage.summary.empty() ? "" : "Commands")->footer(exampleText(usage.examples));
     own.callback([&] { chosen = command.get(); });
@@ -66,8 +98,11 @@ Exit parseAndRun(Console& console, int count, char** arguments) {
   parser.footer(exampleText({"spark-net doctor spark-2"}) +
                 "\n\nThe exit status is 0 when healthy, 1 for findings and 2 for wrong usage.");
 
+  std::vector<std::string> words = wordsToParse(count, arguments);
+  console.json = std::ranges::count(words, "--json") != 0;
+  requireKnownCommand(words, listed, hidden);
   try {
-    parser.parse(count, arguments);
+    parser.parse(words);
   } catch (const CLI::Success& done) {
     parser.exit(done, console.out, console.err);
     return Exit::kHealthy;
@@ -84,7 +119,14 @@ Exit parseAndRun(Console& console, int count, char** arguments) {
 }
 
 Exit runCommandLine(int count, char** arguments) {
-  Console console = standardConsole();
+  static Console console = standardConsole();
+  // An exception would not do: the JSON library needs memory to free a document, and aborts without it.
+  std::set_new_handler([] {
+    constexpr const char* kText = "there is not enough memory, as for a large snapshot. Free some, or raise ulimit -v";
+    std::fprintf(stderr, "spark-net: %s\n", kText);
+    if (console.json) dprintf(STDOUT_FILENO, "{\"error\": \"%s\"}\n", kText);
+    _exit(static_cast<int>(Exit::kFindings));
+  });
   try {
     return parseAndRun(console, count, arguments);
   } catch (const Failure& failure) {

@@ -38,20 +38,16 @@ std::optional<Finding> judgeCounters(const std::string& half, const HalfCounters
   };
 
   if (counted.lossEvents >= kFewestEvents && losesPackets(counted))
-    return Finding{
-        .evidence = half + " is losing packets: " + tally(counted.lossEvents, "loss events"),
-        .cost = "each loss resends all that was in flight, which can take most of the bandwidth",
-        .remedy = "try another cable or switch port; on a breakout, force the speed with auto-negotiation off",
-        .serious = true,
-        .cause = "packet-loss",
-        .halves = {half}};
+    return Finding{.cause = Cause::kPacketLoss,
+                   .evidence = half + " is losing packets: " + tally(counted.lossEvents, "loss events"),
+                   .cost = kCostOfLoss,
+                   .remedy = "try another cable",
+                   .remedyOnSwitch = kLossOnSwitch};
   if (counted.congestionEvents >= std::max(kFewestEvents, counted.packets / kPacketsPerCongestion))
-    return Finding{.evidence = half + " is congested: " + tally(counted.congestionEvents, "congestion notices"),
+    return Finding{.cause = Cause::kCongestion,
+                   .evidence = half + " is congested: " + tally(counted.congestionEvents, "congestion notices"),
                    .cost = "the NIC slows down for each",
-                   .remedy = "look for a slower port or other traffic on the switch, and check its ECN thresholds",
-                   .serious = true,
-                   .cause = "congestion",
-                   .halves = {half}};
+                   .remedy = kCongestionRemedy};
   return std::nullopt;
 }
 

@@ -10,6 +10,14 @@ namespace spark::inline topology {
 
 inline constexpr uint64_t kFewestPacketsToJudge = 1000;
 
+inline constexpr const char* kCostOfLoss =
+    "each loss resends all that was in flight, which can take most of the bandwidth";
+inline constexpr const char* kLossOnSwitch =
+    "try another port whatever its own counters say, and on a breakout force the speed with auto-negotiation off";
+// Only a switch sends these notices.
+inline constexpr const char* kCongestionRemedy =
+    "look for a slower port or other traffic on the switch, and check its ECN thresholds";
+
 // What was counted between two readings. Counters that were reset meanwhile give nothing.
 HalfCounters countedBetween(const HalfCounters& before, const HalfCounters& after);
 HalfCounters& operator+=(HalfCounters& total, const HalfCounters& part);

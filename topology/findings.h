@@ -1,4 +1,4 @@
-// Puts into words what is wrong with a host or with the paths to a peer. Each result is one line.
+// Finds what is wrong with a host or with the paths to a peer, for the plugin and the command alike.
 #pragma once
 
 #include <optional>
@@ -6,20 +6,9 @@
 #include <vector>
 
 #include "topology/candidates.h"
+#include "topology/finding.h"
 
 namespace spark::inline topology {
-
-struct Finding {
-  std::string evidence;
-  std::string cost;  // may be empty
-  std::string remedy;
-  bool serious = false;  // costs a tenth of the speed or more, or overrules the user, so it goes to stderr
-  // For a finding about one host: its kind, which never changes, and the halves at fault as halfName gives them.
-  std::string cause;
-  std::vector<std::string> halves;
-
-  std::string line() const;
-};
 
 // What this host's own snapshot and settings show, where it can use RDMA at all.
 std::vector<Finding> hostFindings(const HostSnapshot& host, const Settings& settings);
@@ -58,7 +47,9 @@ bool mayBeRing(const HostSummary& local, const HostSummary& remote);
 // Whether a pair with no RDMA path may use TCP. Both hosts reach the same answer.
 bool tcpAllowed(const HostSummary& local, const HostSummary& remote, bool recovering);
 
-// For a pair that may not: what was tried, why each failed, the likeliest cause, and how to allow TCP.
+// What was tried between two hosts with no RDMA path, and the likeliest cause.
+Finding noPathFinding(const HostSummary& local, const HostSummary& remote, const std::vector<FailedProbe>& failed);
+// The same as an error, for a pair that may not use TCP, with how to allow that.
 std::string explainNoPath(const HostSummary& local, const HostSummary& remote, const std::vector<FailedProbe>& failed);
 
 // For a pair that is relayed from the start: nothing, unless it looks meant to have a path.

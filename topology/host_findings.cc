@@ -22,10 +22,7 @@ std::string interfaceOf(const HalfInfo& half) {
 class HostChecks {
  public:
   HostChecks(const HostSnapshot& host, const Settings& settings)
-      : host_(host),
-        settings_(settings),
-        list_(host, settings),
-        onHost_(" on " + (settings.hostId.empty() ? host.name : settings.hostId)) {}
+      : host_(host), settings_(settings), list_(host, settings) {}
 
   std::vector<Finding> run() {
     checkPortsSetting();
@@ -49,6 +46,8 @@ class HostChecks {
   }
 
  private:
+  Subject subject(const HalfInfo& half) const { return {host_.name, halfName(half)}; }
+
   bool isPresent(const std::string& name) const {
     return std::any_of(host_.halves.begin(), host_.halves.end(),
                        [&](const HalfInfo& half) { return half.name == name; });
@@ -65,11 +64,12 @@ class HostChecks {
     }
     if (absent.empty()) return;
     // One value may hold entries for hosts that name their devices differently.
-    findings_.push_back({.evidence = "NCCL_SPARK_PORTS names " + bounded(listSome(absent, 4), kMaxSettingLength) +
-                                     ", not found" + onHost_ + ", so such entries were ignored",
+    findings_.push_back({.cause = Cause::kPortsSettingWrong,
+                         .evidence = "NCCL_SPARK_PORTS names " + bounded(listSome(absent, 4), kMaxSettingLength) +
+                                     ", not found here, so such entries were ignored",
+                         .cost = "the halves are grouped by what the hardware reports instead",
                          .remedy = "correct the names as ibv_devices shows them, or unset NCCL_SPARK_PORTS",
-                         .serious = !someEntryApplies,
-                         .cause = "ports-setting-wrong"});
+                         .severity = problemIf(!someEntryApplies)});
   }
 
   // NCCL_IB_HCA separates devices with commas, and here a comma separates ports.
@@ -82,13 +82,12 @@ class HostChecks {
       const HalfInfo& first = host_.halves[port.halves[0]];
       const HalfInfo& second = host_.halves[port.halves[1]];
       if (!isUp(first) || !isUp(second) || (!standsAlone(first) && !standsAlone(second))) continue;
-      findings_.push_back({.evidence = "NCCL_SPARK_PORTS makes two ports of " + first.name + " and " + second.name +
-                                       onHost_ + ", which are the halves of one",
+      findings_.push_back({.cause = Cause::kPortsSettingWrong,
+                           .evidence = "NCCL_SPARK_PORTS makes two ports of " + first.name + " and " + second.name +
+                                       ", which are the halves of one",
                            .cost = "NCCL sees two slow devices, and this host passes for one with two cables",
                            .remedy = "unset NCCL_SPARK_PORTS, or join the halves with a plus sign, as in " +
-                                     first.name + "+" + second.name,
-                           .serious = true,
-                           .cause = "ports-setting-wrong"});
+                                     first.name + "+" + second.name});
       return;
     }
   }
@@ -98,42 +97,40 @@ class HostChecks {
     std::vector<std::string> used;
     for (const HalfInfo& half : host_.halves)
       if (isUp(half)) used.push_back(halfName(half));
-    findings_.push_back({.evidence = "NCCL_IB_HCA=" + bounded(settings_.ibHca, kMaxSettingLength) +
-                                     " leaves no half that is up" + onHost_ + ", so it was overruled to use " +
-                                     listSome(used, 4),
-                         .remedy = "unset NCCL_IB_HCA",
-                         .serious = true,
-                         .cause = "hca-list-wrong"});
+    findings_.push_back({.cause = Cause::kHcaListWrong,
+                         .evidence = "NCCL_IB_HCA=" + bounded(settings_.ibHca, kMaxSettingLength) +
+                                     " leaves no half that is up, so it was overruled to use " + listSome(used, 4),
+                         .cost = "NCCL's own transport would find no device",
+                         .remedy = "unset NCCL_IB_HCA"});
   }
 
   void checkTwin(const HalfInfo& half, const HalfInfo& twin) {
     if (!list_.usable(half) || list_.usable(twin)) return;
     const std::string cost = "the port loses up to half of its bandwidth";
     if (isUp(twin)) {
-      findings_.push_back({.evidence = "NCCL_IB_HCA allows " + halfName(half) + " but not its twin " + halfName(twin) +
-                                       ", which stays idle" + onHost_,
+      findings_.push_back({.cause = Cause::kHcaListOmitsHalf,
+                           .subjects = {subject(twin)},
+                           .evidence = "NCCL_IB_HCA allows " + halfName(half) + " but not its twin " + halfName(twin) +
+                                       ", which stays idle",
                            .cost = cost,
-                           .remedy = "unset NCCL_IB_HCA, or let it allow " + halfName(twin) + " too",
-                           .serious = true,
-                           .cause = "hca-list-omits-half",
-                           .halves = {halfName(twin)}});
+                           .remedy = "unset NCCL_IB_HCA, or let it allow " + halfName(twin) + " too"});
     } else {
-      findings_.push_back(
-          {.evidence = halfName(twin) + onHost_ + " is down while its twin " + halfName(half) + " is up",
-           .cost = cost,
-           .remedy = "bring " + interfaceOf(twin) + " up with ip link set, and keep it up in netplan",
-           .serious = true,
-           .cause = "half-down",
-           .halves = {halfName(twin)}});
+      findings_.push_back({.cause = Cause::kHalfDown,
+                           .subjects = {subject(twin)},
+                           .evidence = halfName(twin) + " is down while its twin " + halfName(half) + " is up",
+                           .cost = cost,
+                           .remedy = "bring " + interfaceOf(twin) + " up with ip link set, and keep it up in netplan"});
     }
   }
 
   void checkSubnetManager(const HalfInfo& half) {
     if (!half.infiniBand || half.state != HalfInfo::State::kInit) return;
-    findings_.push_back({.evidence = "InfiniBand port " + halfName(half) + onHost_ + " is in INIT, so it is not used",
+    findings_.push_back({.cause = Cause::kNoSubnetManager,
+                         .subjects = {subject(half)},
+                         .evidence = "InfiniBand port " + halfName(half) + " is in INIT",
+                         .cost = "it is not used",
                          .remedy = "start a subnet manager such as opensm on one host",
-                         .cause = "no-subnet-manager",
-                         .halves = {halfName(half)}});
+                         .severity = Severity::kAdvice});
   }
 
   void checkLinks(const Halves& port, uint32_t wireMbps) {
@@ -148,69 +145,65 @@ class HostChecks {
     const bool even = totalMbps == uint64_t{widestMbps} * port.size();
     if (even && !limitsWire) return;
 
+    // Only a Spark has two halves, and it has no slot. A lone half on a link as good as a Spark's is as it was built.
+    const bool spark = port.size() == 2;
+    Finding finding{
+        .cause = Cause::kPcieNarrow,
+        .cost = limitsWire ? "the port carries about " + speedText(totalMbps) + " of its " + speedText(wireMbps)
+                           : "little, as the links still carry the wire's speed",
+        .remedy = spark ? "update the firmware with fwupdmgr and power-cycle; a Spark's links train at 32 GT/s x4"
+                        : "put the NIC in a wider or faster slot",
+        .severity = problemIf(limitsWire && (spark || widestMbps < kSparkLinkMbps))};
     std::vector<std::string> narrow;
-    std::vector<std::string> names;
     for (const HalfInfo* half : port) {
       if (!even && linkMbps(*half) == widestMbps) continue;
-      names.push_back(halfName(*half));
-      narrow.push_back(names.back() + " at " + describeLink(*half));
+      finding.subjects.push_back(subject(*half));
+      narrow.push_back(halfName(*half) + " at " + describeLink(*half));
     }
-    // A lone half on a link as good as a Spark's is simply how that host is built.
-    const bool asBuilt = port.size() == 1 && widestMbps >= kSparkLinkMbps;
-    findings_.push_back(
-        {.evidence = "PCIe is narrow or slow" + onHost_ + ": " + join(narrow, " and "),
-         .cost = limitsWire ? "the port carries about " + speedText(totalMbps) + " of its " + speedText(wireMbps) : "",
-         .remedy = "update the firmware with fwupdmgr and power-cycle (a Spark's links train at 32 GT/s x4); on other "
-                   "hosts, use a wider slot",
-         .serious = limitsWire && !asBuilt,
-         .cause = "pcie-narrow",
-         .halves = names});
+    finding.evidence = "PCIe is narrow or slow: " + join(narrow, " and ");
+    if (spark && limitsWire) finding.changes = {{change::UpdateFirmware{}}};
+    findings_.push_back(std::move(finding));
   }
 
   // Only advice, since a switch with 100G ports is a sound layout.
   void checkWire(const HalfInfo& half) {
     if (!linkIsKnown(half) || half.wireMbps == 0 || half.wireMbps >= kSparkWireMbps) return;
-    findings_.push_back({.evidence = "the port of " + halfName(half) + onHost_ + " runs at " + speedText(half.wireMbps),
-                         .cost = "it can run at " + speedText(kSparkWireMbps),
-                         .remedy = "if the switch and cable can too, force that speed on the switch port",
-                         .cause = "port-slow",
-                         .halves = {halfName(half)}});
+    findings_.push_back({.cause = Cause::kPortSlow,
+                         .subjects = {subject(half)},
+                         .evidence = "the port of " + halfName(half) + " runs at " + speedText(half.wireMbps) +
+                                     " instead of " + speedText(kSparkWireMbps),
+                         .cost = format("large collectives, as in prefill and training, take up to %.2g times as long",
+                                        1.0 * kSparkWireMbps / half.wireMbps),
+                         .remedy = "use a cable that is made for " + speedText(kSparkWireMbps),
+                         .remedyOnSwitch = "force that speed on its port"});
   }
 
   void checkMtu() {
+    Finding finding{.cause = Cause::kMtuSmall,
+                    .remedy = "set mtu: 9000 in netplan on every host",
+                    .remedyOnSwitch = "allow jumbo frames on it first"};
     std::vector<std::string> interfaces;
-    std::vector<std::string> names;
     uint32_t smallest = kLargestMtu;
     for (const HalfInfo& half : host_.halves) {
       if (!list_.usable(half) || half.infiniBand || half.mtu >= kLargestMtu) continue;
       interfaces.push_back(interfaceOf(half));
-      names.push_back(halfName(half));
+      finding.subjects.push_back(subject(half));
       smallest = std::min(smallest, half.mtu);
     }
     if (interfaces.empty()) return;
-    findings_.push_back({.evidence = format("the MTU of %s%s allows RoCE packets of only %u bytes",
-                                            listSome(interfaces, 4).c_str(), onHost_.c_str(), smallest),
-                         .cost = mtuCost(smallest, kLargestMtu),
-                         .remedy = "set mtu: 9000 in netplan on every host, and allow jumbo frames on any switch",
-                         .cause = "mtu-small",
-                         .halves = names});
+    finding.evidence =
+        format("the MTU of %s allows RoCE packets of only %u bytes", listSome(interfaces, 4).c_str(), smallest);
+    finding.cost = mtuCost(smallest, kLargestMtu);
+    findings_.push_back(std::move(finding));
   }
 
   const HostSnapshot& host_;
   const Settings& settings_;
   const HcaList list_;
-  const std::string onHost_;
   std::vector<Finding> findings_;
 };
 
 }  // namespace
-
-std::string Finding::line() const {
-  std::string text = evidence;
-  if (!cost.empty()) text += "; " + cost;
-  if (!remedy.empty()) text += ". Remedy: " + remedy;
-  return printable(text);
-}
 
 std::vector<Finding> hostFindings(const HostSnapshot& host, const Settings& settings) {
   if (settings.ibDisable || std::none_of(host.halves.begin(), host.halves.end(), isUp)) return {};

@@ -8,11 +8,11 @@
 namespace spark::inline topology {
 namespace {
 
-using Cause = FailedProbe::Cause;
-
 constexpr size_t kMaxFailureGroups = 4;
 
-bool isError(const FailedProbe& probe) { return probe.cause == Cause::kOther || probe.cause == Cause::kQpError; }
+bool isError(const FailedProbe& probe) {
+  return probe.cause == FailedProbe::Cause::kOther || probe.cause == FailedProbe::Cause::kQpError;
+}
 
 template <typename Test>
 bool anyHalfUp(const HostSummary& host, Test test) {
@@ -37,13 +37,19 @@ std::string shortage(const HostSummary& local, const HostSummary& remote, const 
   for (const FailedProbe& probe : failed) {
     if (!probe.isShortage()) continue;
     const HostSummary& host = probe.atRemote ? remote : local;
-    if (probe.cause == Cause::kShortage) return "on " + hostName(host) + ", " + bounded(probe.detail, kMaxAdviceLength);
+    if (probe.cause == FailedProbe::Cause::kShortage)
+      return "on " + hostName(host) + ", " + bounded(probe.detail, kMaxAdviceLength);
     return "on " + hostName(host) + ", memory cannot be pinned: " +
            (host.memlockAdvice.empty() ? "no limit applies, so free some memory, and if CmaFree exceeds CmaTotal in "
                                          "/proc/meminfo, boot with kho=off"
                                        : bounded(host.memlockAdvice, kMaxAdviceLength));
   }
   return "";
+}
+
+std::string knownCause(const HostSummary& local, const HostSummary& remote, const std::vector<FailedProbe>& failed) {
+  const std::string known = obstacles(local, remote);
+  return known.empty() ? shortage(local, remote, failed) : known;
 }
 
 // Failures that read alike are counted, with the first as their example.
@@ -106,7 +112,7 @@ Clues gatherClues(const HostSummary& local, const HostSummary& remote, const std
     if (!inOneSubnet(*ours, *theirs)) continue;
     clues.onLink = true;
     if (ours->vlan == theirs->vlan) clues.sameVlan = true;
-    if (probe.cause != Cause::kNoAnswer) continue;
+    if (probe.cause != FailedProbe::Cause::kNoAnswer) continue;
     clues.resolvedButSilent = true;
     if (!probe.candidate.fragile) clues.silentOnlyIfFragile = false;
   }
@@ -173,13 +179,19 @@ bool tcpAllowed(const HostSummary& local, const HostSummary& remote, bool recove
   return recovering || local.hostId == remote.hostId || local.ibDisable || remote.ibDisable || mayBeRing(local, remote);
 }
 
-std::string explainNoPath(const HostSummary& local, const HostSummary& remote, const std::vector<FailedProbe>& failed) {
-  std::string known = obstacles(local, remote);
-  if (known.empty()) known = shortage(local, remote, failed);
+Finding noPathFinding(const HostSummary& local, const HostSummary& remote, const std::vector<FailedProbe>& failed) {
+  const std::string known = knownCause(local, remote, failed);
+  return {
+      .cause = Cause::kNoPath,
+      .evidence = "no RDMA path between " + pairName(local, remote) + (known.empty() ? "" : ": " + known) +
+                  (failed.empty() ? "" : ". " + whatWasTried(local, remote, failed)),
+      .cost = "a job that needs them to talk fails, or runs over TCP",
+      .remedy = known.empty() ? "most likely " + likeliestCause(local, remote, failed) : "fix what the evidence names"};
+}
 
-  std::vector<std::string> sentences = {"no RDMA path between " + pairName(local, remote)};
-  if (!known.empty()) sentences[0] += ": " + known;
-  if (!failed.empty()) sentences.push_back(whatWasTried(local, remote, failed));
+std::string explainNoPath(const HostSummary& local, const HostSummary& remote, const std::vector<FailedProbe>& failed) {
+  const std::string known = knownCause(local, remote, failed);
+  std::vector<std::string> sentences{noPathFinding(local, remote, failed).evidence};
   if (known.empty()) sentences.push_back("Likeliest cause: " + likeliestCause(local, remote, failed));
   sentences.push_back(howToAllowTcp(local, remote));
   if (known.empty() && shareLinkLayer(local, remote) && !gatherClues(local, remote, failed).resolvedButSilent)
@@ -193,21 +205,22 @@ std::optional<Finding> explainRelay(const HostSummary& local, const HostSummary&
   std::erase_if(telling, [&](const FailedProbe& probe) { return !shouldReach(local, remote, probe.candidate); });
   if (telling.empty()) return std::nullopt;
   const std::string lacking = shortage(local, remote, telling);
-  return Finding{.evidence = pairName(local, remote) + " share a subnet but have no direct RDMA path. " +
+  return Finding{.cause = Cause::kNoDirectPath,
+                 .evidence = pairName(local, remote) + " share a subnet but have no direct RDMA path. " +
                              whatWasTried(local, remote, telling),
                  .cost = "other hosts relay their traffic, which is slower",
-                 .remedy = lacking.empty() ? likeliestCause(local, remote, telling) : lacking,
-                 .serious = true};
+                 .remedy = lacking.empty() ? likeliestCause(local, remote, telling) : lacking};
 }
 
 Finding explainTcp(const HostSummary& local, const HostSummary& remote, const Contact& used,
                    const TcpCircumstances& circumstances) {
   const bool oneHost = local.hostId == remote.hostId;
-  Finding finding{.evidence = format("%s use TCP over %s (%s%s)", pairName(local, remote).c_str(),
+  Finding finding{.cause = Cause::kTcpInUse,
+                  .evidence = format("%s use TCP over %s (%s%s)", pairName(local, remote).c_str(),
                                      bounded(used.interface, 32).c_str(), used.wireless ? "Wi-Fi, " : "",
                                      used.address.text().c_str()),
                   .cost = oneHost ? "" : "traffic between them is far slower than by RDMA",
-                  .serious = !oneHost};
+                  .severity = problemIf(!oneHost)};
   if (local.ibDisable || remote.ibDisable) {
     finding.evidence += " because NCCL_IB_DISABLE is set on " + hostName(local.ibDisable ? local : remote);
     finding.remedy = "unset NCCL_IB_DISABLE";

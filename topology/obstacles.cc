@@ -9,54 +9,51 @@ namespace {
 
 constexpr size_t kMaxDetail = 160;
 
-Finding obstacle(const char* cause, std::string evidence, std::string remedy, std::vector<std::string> halves = {}) {
-  return {.evidence = std::move(evidence),
-          .cost = "this host can use no RDMA",
-          .remedy = std::move(remedy),
-          .serious = true,
-          .cause = cause,
-          .halves = std::move(halves)};
+Finding obstacle(Cause cause, std::string evidence, std::string remedy, std::vector<Subject> subjects = {}) {
+  return {cause, std::move(subjects), std::move(evidence), "this host can use no RDMA", std::move(remedy)};
 }
 
 Finding explainNoDevice(const HostSnapshot& host) {
   if (!host.sysfsDevices.empty() && !host.hasDeviceFiles)
-    return obstacle("no-device-files", "RDMA devices exist but /dev/infiniband is missing, as in a container",
+    return obstacle(Cause::kNoDeviceFiles, "RDMA devices exist but /dev/infiniband is missing, as in a container",
                     "start the container with --device /dev/infiniband (on a bare host, run modprobe ib_uverbs)");
   if (!host.unusableDevices.empty())
-    return obstacle("device-unusable",
+    return obstacle(Cause::kDeviceUnusable,
                     "no RDMA device is usable (" + bounded(listSome(host.unusableDevices, 2), kMaxDetail) + ")",
                     "the job needs a RoCE or InfiniBand device, and permission to open /dev/infiniband/uverbs*");
   if (!host.sysfsDevices.empty())
-    return obstacle("no-provider",
+    return obstacle(Cause::kNoProvider,
                     "libibverbs has no driver for " + bounded(listSome(host.sysfsDevices, 2), kMaxDetail),
                     "install ibverbs-providers");
   if (host.hasNicOnPciBus)
-    return obstacle("nic-without-driver",
+    return obstacle(Cause::kNicWithoutDriver,
                     "there is no RDMA device although the NIC is on the PCI bus, so its driver is not loaded or its "
                     "firmware is stuck",
                     "run modprobe mlx5_ib, and if dmesg shows mlx5 errors, power-cycle or reflash the firmware");
-  return obstacle("no-cable", "there is no RDMA device, and a Spark's NIC leaves the PCI bus when it has no cable",
+  return obstacle(Cause::kNoCable, "there is no RDMA device, and a Spark's NIC leaves the PCI bus when it has no cable",
                   "plug in a QSFP cable and power on its other end");
 }
 
 Finding explainNoPortUp(const HostSnapshot& host) {
   std::vector<std::string> names;
+  std::vector<Subject> subjects;
   for (const HalfInfo& half : host.halves) {
     if (half.infiniBand && half.state == HalfInfo::State::kInit)
-      return obstacle("no-subnet-manager",
+      return obstacle(Cause::kNoSubnetManager,
                       "InfiniBand port " + printable(halfName(half)) + " is in INIT, waiting for a subnet manager",
-                      "start opensm on one host", {halfName(half)});
+                      "start opensm on one host");
     names.push_back(halfName(half));
+    subjects.push_back({host.name, names.back()});
   }
-  return obstacle("ports-down", "all RDMA ports are down (" + bounded(listSome(names, 4), kMaxDetail) + ")",
-                  "check the cable and its other end, and bring the interfaces up with ip link set", names);
+  return obstacle(Cause::kPortsDown, "all RDMA ports are down (" + bounded(listSome(names, 4), kMaxDetail) + ")",
+                  "check the cable and its other end, and bring the interfaces up with ip link set", subjects);
 }
 
 }  // namespace
 
 std::optional<Finding> obstacleFinding(const HostSnapshot& host) {
   if (!host.verbsError.empty())
-    return obstacle("no-libibverbs", "libibverbs cannot be used (" + bounded(host.verbsError, kMaxDetail) + ")",
+    return obstacle(Cause::kNoLibibverbs, "libibverbs cannot be used (" + bounded(host.verbsError, kMaxDetail) + ")",
                     "install libibverbs1 and ibverbs-providers");
   if (host.halves.empty()) return explainNoDevice(host);
   if (std::any_of(host.halves.begin(), host.halves.end(), isUp)) return std::nullopt;

@@ -15,6 +15,7 @@ struct HostEnd {
   Gid gid;
 
   std::string name() const { return halfOnHost(host, half.key); }
+  Subject subject() const { return {host.name, half.name}; }
 
   bool sharesItsSubnet() const {
     return std::any_of(half.gids.begin(), half.gids.end(), [&](const GidSummary& entry) {
@@ -92,28 +93,35 @@ class PathChecks {
 
     Finding finding = explainIdle(*ours, *theirs);
     finding.evidence = pair_ + " are joined by one half only: " + finding.evidence;
+    finding.subjects = {{local_.name, ours->name}, {remote_.name, theirs->name}};
     finding.cost = "they lose up to half of their bandwidth";
-    finding.serious = true;
     return finding;
   }
 
   Finding explainIdle(const HalfSummary& ours, const HalfSummary& theirs) const {
     const std::string ourName = halfOnHost(local_, ours.key);
     const std::string theirName = halfOnHost(remote_, theirs.key);
-    if (!theirs.up) return {.evidence = theirName + " is down", .remedy = "bring its interface up with ip link set"};
+    if (!theirs.up)
+      return {.cause = Cause::kHalfDown,
+              .evidence = theirName + " is down",
+              .remedy = "bring its interface up with ip link set"};
 
     std::vector<std::string> bare;
     if (!hasAddress(ours)) bare.push_back(ourName);
     if (!hasAddress(theirs)) bare.push_back(theirName);
     if (!bare.empty())
-      return {.evidence = "there is no IP address for " + join(bare, " or "),
+      return {.cause = Cause::kHalfWithoutAddress,
+              .evidence = "there is no IP address for " + join(bare, " or "),
               .remedy = "give both ends an address in a subnet of their own, or enable IPv6 link-local addresses"};
 
     const auto probe = std::find_if(failed_.begin(), failed_.end(), [&](const FailedProbe& failure) {
       return failure.candidate.local.half == ours.key && failure.candidate.remote.half == theirs.key;
     });
-    Finding finding{.evidence = ourName + " did not reach " + theirName,
-                    .remedy = "give those two a subnet of their own, and check that they share a VLAN"};
+    Finding finding{.cause = Cause::kHalfUnreachable,
+                    .evidence = ourName + " did not reach " + theirName,
+                    .remedy =
+                        "give those two a subnet of their own, and check that they share a VLAN; if they do, "
+                        "try another cable"};
     if (probe == failed_.end()) return finding;
     finding.evidence += " (the probe " + failureText(*probe) + ")";
     const HostSummary& failedOn = probe->atRemote ? remote_ : local_;
@@ -130,12 +138,14 @@ class PathChecks {
     const uint16_t claimed = std::min(path.local.half.mtu, path.remote.half.mtu);
     if (path.candidate.mtu >= claimed) return {};
     return Finding{
+        .cause = Cause::kJumboFramesDropped,
+        .subjects = {path.local.subject(), path.remote.subject()},
         .evidence = format("the wire between %s and %s drops packets of %d bytes although both ends allow "
                            "them, so the RDMA MTU was stepped down to %d",
                            path.local.name().c_str(), path.remote.name().c_str(), claimed, path.candidate.mtu),
-        .cost = mtuCost(path.candidate.mtu, claimed),
-        .remedy = "allow jumbo frames (MTU 9000) on every switch port between them",
-        .serious = true};
+        .cost = mtuCost(path.candidate.mtu, claimed) + ", and NCCL's own transport fails with error 12",
+        .remedy =
+            "allow jumbo frames (MTU 9000) on every switch port between them, or else set MTU 1500 on every host"};
   }
 
   std::optional<Finding> unequalMtu(const UsedPath& path) const {
@@ -143,21 +153,31 @@ class PathChecks {
     const bool oursIsSmaller = path.local.half.mtu < path.remote.half.mtu;
     const HostEnd& small = oursIsSmaller ? path.local : path.remote;
     const HostEnd& large = oursIsSmaller ? path.remote : path.local;
-    return Finding{.evidence = format("the RDMA MTU is %d for %s but %d for %s, so the smaller is used", small.half.mtu,
+    // The remedy is for every half of that host that is the smaller end of a path.
+    std::vector<Subject> subjects;
+    for (const UsedPath& other : used_) {
+      const auto& [near, far] =
+          oursIsSmaller ? std::tie(other.local, other.remote) : std::tie(other.remote, other.local);
+      if (near.half.mtu < far.half.mtu && std::ranges::count(subjects, near.subject()) == 0)
+        subjects.push_back(near.subject());
+    }
+    return Finding{.cause = Cause::kMtuMismatch,
+                   .subjects = subjects,
+                   .evidence = format("the RDMA MTU is %d for %s but %d for %s, so the smaller is used", small.half.mtu,
                                       small.name().c_str(), large.half.mtu, large.name().c_str()),
                    .cost = mtuCost(small.half.mtu, large.half.mtu),
-                   .remedy = "raise the MTU of the interfaces on " + hostName(small.host) +
-                             " to match (mtu: 9000 in netplan, for both halves)",
-                   .serious = true};
+                   .remedy = "raise the smaller MTU to match (mtu: 9000 in netplan, for both halves)",
+                   .remedyOnSwitch = "allow jumbo frames on it first"};
   }
 
   std::optional<Finding> overruledHcaList(const UsedPath& path) const {
     if (!path.candidate.unlisted) return {};
     const HostEnd& unlisted = path.local.half.listed ? path.remote : path.local;
     return Finding{
+        .cause = Cause::kHcaListWrong,
+        .subjects = {unlisted.subject()},
         .evidence = "NCCL_IB_HCA leaves no way between " + pair_ + ", so it was overruled to use " + unlisted.name(),
-        .remedy = "unset NCCL_IB_HCA",
-        .serious = true};
+        .remedy = "unset NCCL_IB_HCA"};
   }
 
   std::optional<Finding> fragilePath(const UsedPath& path) const {
@@ -165,7 +185,8 @@ class PathChecks {
     const bool exposed =
         path.local.gid != path.remote.gid && (path.local.sharesItsSubnet() || path.remote.sharesItsSubnet());
     if (!path.candidate.fragile && !exposed) return {};
-    return Finding{.evidence = pair_ + " are joined over an IPv4 subnet that two halves of one host share",
+    return Finding{.cause = Cause::kArpFlux,
+                   .evidence = pair_ + " are joined over an IPv4 subnet that two halves of one host share",
                    .cost = "the wrong half may answer ARP, and a rail then has to be replaced",
                    .remedy = kArpFluxRemedy};
   }
@@ -173,10 +194,11 @@ class PathChecks {
   static std::optional<Finding> overruledPin(const HostEnd& end) {
     const GidSummary* pinned = pinnedGid(end.half);
     if (!pinned || pinned->gid == end.gid) return {};
-    return Finding{.evidence = "NCCL_IB_GID_INDEX was overruled: that entry of " + end.name() + " " +
+    return Finding{.cause = Cause::kGidIndexWrong,
+                   .subjects = {end.subject()},
+                   .evidence = "NCCL_IB_GID_INDEX was overruled: that entry of " + end.name() + " " +
                                whyPinWasOverruled(end, *pinned),
-                   .remedy = "unset NCCL_IB_GID_INDEX",
-                   .serious = true};
+                   .remedy = "unset NCCL_IB_GID_INDEX"};
   }
 
   const HostSummary& local_;
@@ -205,7 +227,7 @@ std::vector<Finding> pathFindings(const HostSummary& local, const HostSummary& r
   std::vector<Finding> findings = PathChecks(local, remote, kept, failed).run();
   // A job on one host prints nothing.
   if (local.hostId == remote.hostId)
-    for (Finding& finding : findings) finding.serious = false;
+    for (Finding& finding : findings) finding.severity = Severity::kAdvice;
   return findings;
 }
 

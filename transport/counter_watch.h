@@ -40,7 +40,7 @@ class CounterWatch {
   std::shared_ptr<Job> job_;
   std::map<HalfKey, Tally> tallies_;
   std::set<HalfKey> unwatched_;
-  std::map<std::string, Time> quietUntil_;  // by cause
+  std::map<Cause, Time> quietUntil_;
 };
 
 }  // namespace spark::inline engine

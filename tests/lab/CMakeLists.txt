@@ -22,7 +22,8 @@ file(GLOB rig_sources CONFIGURE_DEPENDS rig/*.cc)
 add_library(lab_rig STATIC EXCLUDE_FROM_ALL ${rig_sources})
 target_link_libraries(lab_rig PUBLIC layouts test_support)
 target_compile_options(lab_rig PRIVATE -O0)
-target_compile_definitions(lab_rig PRIVATE LAB_AGENT="$<TARGET_FILE:lab_agent>")
+target_compile_definitions(lab_rig PRIVATE LAB_AGENT="$<TARGET_FILE:lab_agent>"
+  LAB_OWNED_HOST="${CMAKE_CURRENT_SOURCE_DIR}/guest/owned-host")
 add_dependencies(lab_rig lab_agent)
 
 # Booting is the cost, so the cases of a tier share their guests.
@@ -45,7 +46,7 @@ spark_test(lab_tests LABEL lab SOURCES ${case_sources} LIBRARIES lab_rig spark_s
     Surroundings.*PercentLoss* Surroundings.AHostOnTcp*
 
     # The command's own tests have these causes as recorded measurements.
-    Doctor.NamesAnMtuMismatch* Doctor.NamesArpFlux* Doctor.NamesASlowHalf Doctor.NamesAFirewall Doctor.GivesTheOrder*
+    Doctor.NamesAnMtuMismatch* Doctor.NamesArpFlux* Doctor.NamesASlowHalf Doctor.NamesAFirewall* Doctor.GivesTheOrder*
     Doctor.LeavesNothingRunning* Doctor.BenchSweeps*
 
     # CI runs the containers that docker-args starts.
@@ -57,8 +58,11 @@ spark_test(lab_tests LABEL lab SOURCES ${case_sources} LIBRARIES lab_rig spark_s
     # The nccl rig runs it with a stand-in for ssh.
     Tune.*
 
-    # It needs four guests.
-    Relay.*)
+    # Each boots guests of its own. The command's own tests carry out the same orders on a folder.
+    OwnersSetup.*
+
+    # They need four guests.
+    Relay.* ClusterTop.*)
 target_compile_definitions(lab_tests PRIVATE
   SPARK_NET_COMMAND="$<TARGET_FILE:spark-net>"
   LAB_CHECKOUT="${PROJECT_SOURCE_DIR}"

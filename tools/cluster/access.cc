@@ -23,6 +23,10 @@ constexpr int kNotFound = 127;
 // The login shell may be any, so it only starts sh.
 constexpr const char* kFindAndRun = R"(if [ -x "$0" ]; then exec "$0" agent; else exec spark-net agent; fi)";
 
+constexpr const char* kReceiveAndRun =
+    R"sh(d=$(mktemp -d) || exit; trap 'rm -rf "$d"' EXIT; trap 'exit 1' HUP PIPE TERM; head -c "$0" >"$d/spark-net" && )sh"
+    R"sh(head -c "$1" >"$d/libnccl-net-spark.so" && chmod 755 "$d/spark-net" && "$d/spark-net" agent)sh";
+
 std::vector<std::string> wordsOf(const std::string& text) {
   std::vector<std::string> words;
   std::istringstream stream(text);
@@ -60,6 +64,11 @@ std::vector<std::string> Access::command(const std::string& host, const std::str
   std::vector<std::string> words = wordsOf(ssh);
   // ssh keeps the first value of an option, so the user's win.
   words.insert(words.end(), {"-T", "-o", "BatchMode=yes", "--", host});
+  if (!carried.command.empty()) {
+    words.push_back(format("exec sh -c %s %zu %zu", shellWord(kReceiveAndRun).c_str(), carried.command.size(),
+                           carried.library.size()));
+    return words;
+  }
   words.push_back(remotePath.empty() ? "exec sh -c " + shellWord(kFindAndRun) + " " + shellWord(ownPath)
                                      : "exec " + shellWord(remotePath) + " agent");
   return words;
@@ -100,33 +109,34 @@ bool Access::namesThisHost(const std::string& host) const {
   return false;
 }
 
-Diagnosed explainFailedStart(const std::string& host, std::optional<int> status, const std::string& lastWords) {
+Finding explainFailedStart(const std::string& host, std::optional<int> status, const std::string& lastWords) {
   const auto said = [&](const char* part) { return lastWords.find(part) != std::string::npos; };
-  const auto finding = [&](const char* cause, const std::string& what, const std::string& remedy) {
-    return Diagnosed{.cause = cause,
-                     .hosts = {host},
-                     .evidence = what + (lastWords.empty() ? "" : " (" + lastWords + ")"),
-                     .cost = "it was not checked",
-                     .remedy = remedy};
+  const auto finding = [&](Cause cause, const std::string& what, const std::string& remedy) {
+    return Finding{.cause = cause,
+                   .subjects = {{host}},
+                   .evidence = what + (lastWords.empty() ? "" : " (" + lastWords + ")"),
+                   .cost = "it was not checked",
+                   .remedy = remedy};
   };
   const std::string login = "ssh " + shellWord(host);
 
   if (!status)
-    return finding("host-unreachable", host + " did not answer in time",
+    return finding(Cause::kHostUnreachable, host + " did not answer in time",
                    "check that `" + login + " true` ends without a question, or raise --timeout");
   if (status == kSshFailed && said("Host key verification failed"))
-    return finding("ssh-host-key", "ssh does not trust the key of " + host,
+    return finding(Cause::kSshHostKey, "ssh does not trust the key of " + host,
                    "run `" + login + "` once and follow what it says about the key");
   if (status == kSshFailed && (said("Permission denied") || said("authentication failures")))
-    return finding("ssh-needs-password", host + " does not let this user in without a password",
+    return finding(Cause::kSshNeedsPassword, host + " does not let this user in without a password",
                    "run `ssh-copy-id " + shellWord(host) + "`, or load your key with ssh-add");
   if (status == kSshFailed)
-    return finding("host-unreachable", "ssh cannot reach " + host,
+    return finding(Cause::kHostUnreachable, "ssh cannot reach " + host,
                    "check the name, and that the host is on and runs sshd; `" + login + " true` must work");
   if (*status == kNotFound || *status == kNotExecutable)
-    return finding("command-missing", host + " has no spark-net that it can run",
-                   "install spark-net there, or say where it is with --remote-path");
-  return finding("agent-failed", format("spark-net did not start on %s, and ssh ended with %d", host.c_str(), *status),
+    return finding(Cause::kCommandMissing, host + " has no spark-net that it can run",
+                   "install it there with spark-net setup, or say where it is with --remote-path");
+  return finding(Cause::kAgentFailed,
+                 format("spark-net did not start on %s, and ssh ended with %d", host.c_str(), *status),
                  "check that `" + login + " spark-net --version` prints " + versionText());
 }
 

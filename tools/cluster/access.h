@@ -16,6 +16,11 @@ struct Access {
   std::string ssh = "ssh";
   std::string remotePath;
   double timeout = 20;
+  // The bytes of a build to run from a temporary folder, for hosts that may have none. They go first on ssh's input.
+  struct {
+    std::string command;
+    std::string library;
+  } carried;
 
   std::vector<Option> options();
   // Throws Failure of kind kUsage.
@@ -34,6 +39,6 @@ Duration checkedSeconds(const char* option, double seconds, double least, double
 void checkHostNames(const std::vector<std::string>& hosts);
 
 // For an ssh that ended with `status` before an agent spoke, or has no status because it still hangs.
-Diagnosed explainFailedStart(const std::string& host, std::optional<int> status, const std::string& lastWords);
+Finding explainFailedStart(const std::string& host, std::optional<int> status, const std::string& lastWords);
 
 }  // namespace spark::cluster

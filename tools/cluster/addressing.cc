@@ -4,7 +4,6 @@
 #include <map>
 
 #include "spark/text.h"
-#include "tools/host/remedies.h"
 #include "topology/subnets.h"
 
 namespace spark::cluster {
@@ -12,30 +11,47 @@ namespace {
 
 constexpr uint8_t kNewPrefixLength = 24;
 
-bool isOwnedRoceV2(const GidSummary& entry) { return entry.gid.type == GidType::kRoceV2 && entry.assigned; }
-
 bool isJoinable(const GidSummary& entry) {
   return isConfigured(entry) && entry.gid.address.isV4() && entry.vlan == 0 && entry.prefixLength != 0;
 }
 
+// The last number of its management address, which no other host there has.
+int hostNumberOf(const Examination& host) {
+  const std::string management = managementInterface(host);
+  for (const Interface& interface : host.host.interfaces)
+    for (const InterfaceAddress& owned : interface.addresses)
+      if (const int last = owned.address.bytes.back();
+          interface.name == management && owned.address.isV4() && last % 255 != 0)
+        return last;
+  return host.host.halves.empty() ? 1 : static_cast<int>(host.host.halves.front().nodeGuid % 251) + 1;
+}
+
 }  // namespace
 
-bool isConfigured(const GidSummary& entry) { return isOwnedRoceV2(entry) && !entry.gid.address.isV6LinkLocal(); }
+bool isConfigured(const GidSummary& entry) {
+  return entry.gid.type == GidType::kRoceV2 && entry.assigned && !entry.gid.address.isV6LinkLocal();
+}
 
-AddressPlan::AddressPlan(const Survey& survey, const Cabling& cabling) : survey_(survey), cabling_(cabling) {
+AddressPlan::AddressPlan(const Survey& survey, const Cabling& cabling) {
   for (size_t host = 0; host < survey.hosts.size(); host++) {
+    hosts_.push_back(survey.hosts[host].summary);
+    hostNumbers_.push_back(hostNumberOf(survey.hosts[host].examination));
     for (const Interface& interface : survey.hosts[host].examination.host.interfaces)
       for (const InterfaceAddress& owned : interface.addresses)
         if (owned.address.isV4()) taken_.push_back(owned);
+    if (const std::optional<SystemFacts>& system = survey.hosts[host].examination.system)
+      taken_.insert(taken_.end(), system->networksInUse.begin(), system->networksInUse.end());
     std::map<uint8_t, size_t> sides;
     for (const HalfSummary& half : survey.hosts[host].summary.halves) {
       const size_t side = sides[half.port]++;
       if (!half.up || half.infiniBand) continue;
       halves_.push_back({.port = {host, half.port},
+                         .subject = {survey.hosts[host].name, half.name},
+                         .interface = findHalf(survey.hosts[host], half.key)->interface,
                          .side = side,
                          .summary = half,
                          .bare = std::ranges::none_of(half.gids, isConfigured),
-                         .linkLocal = std::ranges::any_of(half.gids, isOwnedRoceV2)});
+                         .faced = cabling.reachedFrom({host, half.port})});
     }
   }
 
@@ -49,28 +65,26 @@ AddressPlan::AddressPlan(const Survey& survey, const Cabling& cabling) : survey_
       openSubnet(half);
 }
 
-void AddressPlan::mend(size_t host, Diagnosed& finding) const {
-  const SurveyedHost& surveyed = survey_.hosts[host];
-  RemedySteps steps;
-  bool probed = false;
-  for (const Half& half : halves_) {
-    // Halves with a link-local address are in the advice, and those without are in a finding of their own.
-    if (half.port.host != host || half.given.empty() || half.linkLocal != finding.advice) continue;
-    probed = probed || !cabling_.reachedFrom(half.port).empty();
-    appendSteps(steps, addressSteps(surveyed.examination, findHalf(surveyed, half.summary.key)->interface, half.given));
-  }
-  if (!probed) return;
-  finding.steps = steps;
-  finding.remedy = "give each such half an address in the subnet of the half that it faces, one that nothing else has";
+AddressPlan AddressPlan::guessFor(const Examination& host) {
+  const Survey alone{.hosts = {makeSurveyedHost(host.host.name, host)}};
+  return {alone, Cabling(alone)};
+}
+
+std::vector<Change> AddressPlan::changesFor(const std::vector<Subject>& subjects) const {
+  std::vector<Change> changes;
+  for (const Half& half : halves_)
+    if (!half.given.empty() && std::ranges::count(subjects, half.subject) != 0)
+      changes.push_back({change::AddAddress{half.interface, half.given}, half.subject.host});
+  return changes;
 }
 
 bool AddressPlan::joinFacedSubnet(Half& half, Match match) {
-  const std::vector<PortId> faced = cabling_.reachedFrom(half.port);
   for (const Half& far : halves_) {
-    if (std::ranges::count(faced, far.port) == 0 || (match != Match::kOtherSide && far.side != half.side)) continue;
+    if (std::ranges::count(half.faced, far.port) == 0 || (match != Match::kOtherSide && far.side != half.side))
+      continue;
     for (const GidSummary& entry : far.summary.gids) {
       if (!isJoinable(entry)) continue;
-      const bool fits = match == Match::kShared ? exposedToArpFlux(survey_.summary(far.port), far.summary, entry)
+      const bool fits = match == Match::kShared ? exposedToArpFlux(hosts_[far.port.host], far.summary, entry)
                                                 : !isInSubnet(half.port.host, entry);
       if (fits && give(half, entry.gid.address, entry.prefixLength)) return true;
     }
@@ -84,10 +98,17 @@ void AddressPlan::openSubnet(Half& half) {
   for (const Half& twin : halves_) {
     if (twin.port != half.port) continue;
     for (const GidSummary& entry : twin.summary.gids)
-      if (isJoinable(entry))
-        offers.emplace_back(entry.gid.address).bytes[Address::kV4Offset + 2] += half.side > twin.side ? 1 : UINT8_MAX;
+      for (const int step : {half.side > twin.side ? 1 : -1, 100})
+        if (isJoinable(entry))
+          offers.emplace_back(entry.gid.address).bytes[Address::kV4Offset + 2] += static_cast<uint8_t>(step);
   }
-  for (const char* network : {"192.168", "172.30", "10.250"})
+  constexpr std::array kNetworks{"192.168", "172.30", "10.250"};
+  // The other end of the cable will make the same guess. A single cable may join port 0 to port 1.
+  const size_t cable = hosts_[half.port.host].portsUp() > 1 ? half.port.port % 64 : 0;
+  for (const char* network : kNetworks)
+    if (half.faced.empty())
+      offers.push_back(*Address::parse(format("%s.%zu.0", network, 100 + 2 * cable + half.side % 2)));
+  for (const char* network : kNetworks)
     for (int third = 100; third < UINT8_MAX; third++)
       offers.push_back(*Address::parse(format("%s.%d.0", network, third)));
 
@@ -104,9 +125,9 @@ bool AddressPlan::give(Half& half, Address subnet, uint8_t prefixLength) {
   std::vector<int> endings;
   for (const Half& own : halves_)
     for (const GidSummary& entry : own.summary.gids)
-      if (own.port.host == half.port.host && entry.gid.address.isV4())
+      if (own.port.host == half.port.host && entry.gid.address.isV4() && !entry.gid.address.isV4LinkLocal())
         endings.push_back(entry.gid.address.bytes.back());
-  endings.push_back(static_cast<int>(half.port.host) + 1);
+  endings.push_back(hostNumbers_[half.port.host]);
   for (int ending = 0; ending <= UINT8_MAX; ending++) endings.push_back(ending);
 
   const int hostBits = (1 << std::clamp(32 - prefixLength, 0, 8)) - 1;

@@ -1,4 +1,4 @@
-// Addresses for bare halves. A host on its own can only guess a subnet, and the probes show which half it faces.
+// Addresses for bare halves. The probes show which half each faces. Where they do not, a subnet is guessed.
 #pragma once
 
 #include "tools/cluster/cabling.h"
@@ -13,16 +13,21 @@ class AddressPlan {
  public:
   AddressPlan(const Survey& survey, const Cabling& cabling);
 
-  // Rewrites the remedy of that host's `half-without-address`, unless none of its halves reaches another host.
-  void mend(size_t host, Diagnosed& finding) const;
+  // A cluster of one. Two hosts that each guess come to the same subnets, with different addresses in them.
+  static AddressPlan guessFor(const Examination& host);
+
+  // For those of the subjects that are bare halves.
+  std::vector<Change> changesFor(const std::vector<Subject>& subjects) const;
 
  private:
   struct Half {
     PortId port;
+    Subject subject;
+    std::string interface;
     size_t side = 0;      // its place among the halves of its port
     HalfSummary summary;  // with the address that it has been given
     bool bare = false;
-    bool linkLocal = false;
+    std::vector<PortId> faced;
     std::string given;  // with its prefix length
   };
 
@@ -38,10 +43,10 @@ class AddressPlan {
   bool give(Half& half, Address subnet, uint8_t prefixLength);
   bool isInSubnet(size_t host, const GidSummary& entry) const;
 
-  const Survey& survey_;
-  const Cabling& cabling_;
+  std::vector<HostSummary> hosts_;
+  std::vector<int> hostNumbers_;
   std::vector<Half> halves_;             // that are up, on Ethernet
-  std::vector<InterfaceAddress> taken_;  // IPv4, on any interface of any host
+  std::vector<InterfaceAddress> taken_;  // IPv4, on any interface of any host, or behind its routers
 };
 
 }  // namespace spark::cluster

@@ -1,19 +1,20 @@
-// The hidden command that `doctor`, `bench` and `tune` start on each host. It obeys its standard input, and ends with
-// it.
+// The hidden command that the others start on each host. It obeys its standard input, and ends with it.
 #include <unistd.h>
 
 #include <cstdlib>
 
 #include "settings/reading.h"
+#include "spark/text.h"
 #include "tools/cluster/caller.h"
-#include "tools/cluster/lane.h"
+#include "tools/cluster/session.h"
+#include "tools/cluster/tcp_ports.h"
 #include "tools/command.h"
-#include "tools/host/snapshot_file.h"
+#include "tools/setup/host_setup.h"
+#include "tools/top/top_reader.h"
 #include "tools/tune/gpu_users.h"
 #include "tools/tune/profile_store.h"
 #include "tools/tune/rank_keeper.h"
 #include "topology/linux_host.h"
-#include "transport/control/serialization.h"
 #include "transport/os/system_verbs.h"
 #include "transport/os/thread.h"
 
@@ -51,59 +52,55 @@ class Agent {
     return {.name = here.name, .hostId = here.hostId, .cores = std::thread::hardware_concurrency()};
   }
 
-  Examined obey(const Examine& /*request*/) {
-    // JSON has a line break only where a space will do, and a message holds printable text alone.
-    std::string text = snapshotText(examineThisHost());
-    std::replace(text.begin(), text.end(), '\n', ' ');
-    if (text.size() > kMaxTextBytes * kMaxListEntries)
-      throw Failure(Failure::Kind::kSystem, "the snapshot is larger than 1 MiB. Run doctor there on its own");
-    Examined examined;
-    for (size_t at = 0; at < text.size(); at += kMaxTextBytes)
-      examined.pieces.push_back(text.substr(at, kMaxTextBytes));
-    return examined;
-  }
+  Examined obey(const Examine& /*request*/) { return {examineThisHost()}; }
 
-  Handles obey(const OpenLanes& request) {
+  Handles obey(const OpenSessions& request) {
     // A probe of a dead address holds its transport up for a second.
-    for (std::unique_ptr<Lane>& lane : std::exchange(lanes_, {}))
-      startThread("spark-closer", [old = std::move(lane)]() mutable { old.reset(); }).detach();
+    for (std::unique_ptr<Session>& session : std::exchange(sessions_, {}))
+      startThread("spark-closer", [old = std::move(session)]() mutable { old.reset(); }).detach();
     Handles handles;
-    for (const LanePlan& plan : request.lanes)
-      handles.lanes.push_back(lanes_.emplace_back(std::make_unique<Lane>(settings_.value(), plan, halves_))->handle());
+    for (const SessionPlan& plan : request.sessions)
+      handles.sessions.push_back(
+          sessions_.emplace_back(std::make_unique<Session>(settings_.value(), plan, halves_))->handle());
     return handles;
   }
 
-  ProbeResults obey(const Look& request) {
+  ProbeResults obey(const PollProbes& request) {
     ProbeResults news;
-    for (size_t lane = 0; lane < lanes_.size(); lane++)
-      news.lanes.push_back(
-          lanes_[lane]->look(request.lanes.empty() ? std::vector<LaneHandle>() : request.lanes.at(lane)));
+    for (size_t session = 0; session < sessions_.size(); session++)
+      news.sessions.push_back(sessions_[session]->look(request.sessions.empty() ? std::vector<SessionHandle>()
+                                                                                : request.sessions.at(session)));
     return news;
   }
 
   Joined obey(const Join& request) {
-    std::vector<std::optional<JoinedLane>> results(lanes_.size());
+    std::vector<std::optional<JoinedSession>> results(sessions_.size());
     const auto unfinished = [&] { return std::any_of(results.begin(), results.end(), std::logical_not()); };
     for (const Time deadline = SteadyClock().now() + kJoinTime; unfinished() && SteadyClock().now() < deadline;) {
-      for (size_t lane = 0; lane < lanes_.size(); lane++)
-        if (!results[lane]) results[lane] = lanes_[lane]->join(request.lanes.at(lane));
+      for (size_t session = 0; session < sessions_.size(); session++)
+        if (!results[session]) results[session] = sessions_[session]->join(request.sessions.at(session));
       std::this_thread::sleep_for(5ms);
     }
-    const JoinedLane late{.failure = format("no connection was made within %d s", static_cast<int>(kJoinTime / 1s))};
+    const JoinedSession late{.failure = format("no connection was made within %d s", static_cast<int>(kJoinTime / 1s))};
     Joined joined;
-    for (const std::optional<JoinedLane>& result : results) joined.lanes.push_back(result.value_or(late));
+    for (const std::optional<JoinedSession>& result : results) joined.sessions.push_back(result.value_or(late));
     return joined;
   }
 
-  Outcome obey(const Run& request) { return lanes_.at(request.lane)->run(request, counters()); }
+  Outcome obey(const Run& request) { return sessions_.at(request.session)->run(request, counters()); }
 
   GpuUsers obey(const ListGpuUsers& /*request*/) { return {tune::findGpuUsers()}; }
-  RankNews obey(const StartRank& request) { return rank_.start(request); }
-  RankNews obey(const JoinRanks& request) { return rank_.pass(request); }
-  RankNews obey(const TimeCollective& request) { return rank_.pass(request); }
-  RankNews obey(const AwaitRank& /*request*/) { return rank_.await(); }
-  RankNews obey(const StopRank& /*request*/) { return rank_.stop(); }
+  RankReport obey(const StartRank& request) { return rank_.start(request); }
+  RankReport obey(const JoinRanks& request) { return rank_.pass(request); }
+  RankReport obey(const TimeCollective& request) { return rank_.pass(request); }
+  RankReport obey(const AwaitRank& /*request*/) { return rank_.await(); }
+  RankReport obey(const StopRank& /*request*/) { return rank_.stop(); }
   ProfileStored obey(const StoreProfile& request) { return tune::storeProfile(request.text); }
+
+  OpenedPorts obey(const OpenPorts& request) { return ports_.open(request); }
+  CalledPorts obey(const CallPorts& request) { return callPorts(request); }
+  TopReading obey(const ReadJobs& /*request*/) { return (jobs_ ? *jobs_ : jobs_.emplace()).read(); }
+  SetupReport obey(const SetupOrder& request) { return setup::serveOrder(request); }
 
   Host& counters() {
     if (host_) return *host_;
@@ -120,8 +117,10 @@ class Agent {
   std::vector<HalfInfo> halves_;
   std::unique_ptr<Verbs> verbs_;
   std::optional<LinuxHost> host_;
-  std::vector<std::unique_ptr<Lane>> lanes_;
+  std::vector<std::unique_ptr<Session>> sessions_;
   tune::RankKeeper rank_;
+  TcpPorts ports_;
+  std::optional<TopReader> jobs_;
 };
 
 class AgentCommand final : public Command {
@@ -130,7 +129,7 @@ class AgentCommand final : public Command {
 
   Exit run(Console& /*console*/) override {
     if (isatty(STDIN_FILENO) == 1)
-      throw Failure(Failure::Kind::kUsage, "agent is what doctor, bench and tune start on each host. Run one of those");
+      throw Failure(Failure::Kind::kUsage, "agent is what the other commands start on each host. See spark-net --help");
     Agent().serve();
   }
 };

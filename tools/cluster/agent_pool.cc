@@ -32,19 +32,19 @@ std::vector<std::string> variablesToPassOn() {
   return variables;
 }
 
-Diagnosed noisyLogin(const std::string& host) {
-  return {.cause = "login-noise",
-          .hosts = {host},
+Finding noisyLogin(const std::string& host) {
+  return {.cause = Cause::kLoginNoise,
+          .subjects = {{host}},
           .evidence = format("the login to %s printed more than %zu KiB before spark-net started", host.c_str(),
                              kMostLoginNoise / 1024),
           .cost = "it was not checked",
           .remedy = "keep its login scripts from printing when the shell is not interactive"};
 }
 
-Diagnosed otherProtocol(const std::string& host, const Greeting& greeting) {
+Finding otherProtocol(const std::string& host, const Greeting& greeting) {
   return {
-      .cause = "version-mismatch",
-      .hosts = {host},
+      .cause = Cause::kVersionMismatch,
+      .subjects = {{host}},
       .evidence = host + " has spark-net " + greeting.version + ", which cannot talk to this host's " + versionText(),
       .cost = "it was not checked, and a job may fail to start",
       .remedy = "install the same release of spark-net on every host"};
@@ -94,6 +94,7 @@ void AgentPool::start(const Access& access, const std::vector<std::string>& host
     try {
       members_.push_back(
           {.given = host, .name = host, .child = std::make_unique<Child>(access.command(host, program))});
+      members_.back().child->send(access.carried.command + access.carried.library);
     } catch (const Failure& failure) {
       throw Failure(Failure::Kind::kUsage,
                     format("%s. Install openssh-client, or name a command with --ssh", failure.what()));
@@ -103,7 +104,7 @@ void AgentPool::start(const Access& access, const std::vector<std::string>& host
 }
 
 void AgentPool::awaitGreetings() {
-  std::vector<std::optional<Diagnosed>> failures(members_.size());
+  std::vector<std::optional<Finding>> failures(members_.size());
   std::vector<size_t> noise(members_.size());
   const auto awaited = [&](size_t index) { return members_[index].version.empty() && !failures[index]; };
   serveUntil(SteadyClock().now() + timeout_, [&] {
@@ -132,7 +133,7 @@ void AgentPool::awaitGreetings() {
 }
 
 // What a login script prints before the greeting is passed over.
-std::optional<Diagnosed> AgentPool::readGreeting(Member& member, size_t& noise) {
+std::optional<Finding> AgentPool::readGreeting(Member& member, size_t& noise) {
   std::string& output = member.child->output();
   while (const std::optional<std::string> line = takeLine(output)) {
     if (const std::optional<Greeting> greeting = Greeting::from(*line)) {
@@ -151,9 +152,7 @@ std::optional<Diagnosed> AgentPool::readGreeting(Member& member, size_t& noise) 
 void AgentPool::describe() {
   const Describe request{.variables = variablesToPassOn(), .silenceLimit = timeout_};
   for (const std::string& entry : request.variables) passedOn_.push_back(printable(entry.substr(0, entry.find('='))));
-  std::vector<Question> questions;
-  for (size_t index = 0; index < members_.size(); index++) questions.push_back({index, request});
-  std::vector<Description> descriptions = ask<Description>(questions);
+  std::vector<Description> descriptions = askAll<Description>(request);
   for (size_t index = 0; index < members_.size(); index++) members_[index].description = std::move(descriptions[index]);
 }
 

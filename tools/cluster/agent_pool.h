@@ -35,7 +35,7 @@ class AgentPool {
 
   const std::vector<Member>& members() const { return members_; }
   // The hosts whose agents did not start.
-  const std::vector<Diagnosed>& absences() const { return absences_; }
+  const std::vector<Finding>& absences() const { return absences_; }
   // The names of this process's variables that every host was given.
   const std::vector<std::string>& passedOn() const { return passedOn_; }
 
@@ -50,6 +50,13 @@ class AgentPool {
     return answers;
   }
 
+  template <class Answer>
+  std::vector<Answer> askAll(const Message& request, Duration work = 0s) {
+    std::vector<Question> questions;
+    for (size_t member = 0; member < members_.size(); member++) questions.push_back({member, request});
+    return ask<Answer>(questions, work);
+  }
+
   void pause(Duration duration);
   // For an answer that makes no sense.
   Failure nonsenseFrom(size_t member, const std::string& what) const;
@@ -57,7 +64,7 @@ class AgentPool {
  private:
   void start(const Access& access, const std::vector<std::string>& hosts, const std::string& program);
   void awaitGreetings();
-  std::optional<Diagnosed> readGreeting(Member& member, size_t& noise);
+  std::optional<Finding> readGreeting(Member& member, size_t& noise);
   void describe();
   void mergeAndName();
 
@@ -70,7 +77,7 @@ class AgentPool {
   Duration timeout_{};
   Time nextHeartbeat_{};
   std::vector<Member> members_;
-  std::vector<Diagnosed> absences_;
+  std::vector<Finding> absences_;
   std::vector<std::string> passedOn_;
 };
 

@@ -87,7 +87,7 @@ class BenchCommand final : public Command {
       throw Failure(Failure::Kind::kUsage, "--min-size is " + sizeText(plan.smallest) + ", more than --max-size at " +
                                                sizeText(plan.largest) + ". Give both");
     AgentPool agents(access_, {host_}, ownProgram());
-    for (const Diagnosed& absence : agents.absences())
+    for (const Finding& absence : agents.absences())
       throw Failure(Failure::Kind::kRemote, absence.evidence + ". Remedy: " + absence.remedy);
     Progress progress(console, true);
     progress.show("Connecting");

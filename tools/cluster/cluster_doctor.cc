@@ -1,5 +1,7 @@
 #include "tools/cluster/cluster_doctor.h"
 
+#include <nlohmann/json.hpp>
+
 #include "spark/failure.h"
 #include "spark/text.h"
 #include "tools/cluster/drawing.h"
@@ -13,7 +15,7 @@ namespace {
 
 struct Visit {
   cluster::Survey survey;
-  std::vector<Diagnosed> absences;
+  std::vector<Finding> absences;
   std::vector<std::string> passedOn;
 };
 
@@ -43,20 +45,21 @@ Visit visitHosts(const Console& console, const ClusterOptions& options) {
   if (visit.survey.hosts.size() < 2) return visit;
   progress.show("Probing every pair");
   visit.survey.reaches = probePairs(agents, visit.survey);
+  visit.survey.bootstrapCalls = callBootstraps(agents, visit.survey);
   if (!options.noTraffic) visit.survey.measurements = measureLinks(agents, visit.survey, eachRun, progress);
   return visit;
 }
 
 Diagnosis judgeVisit(const Visit& visit, const ClusterOptions& options) {
   Diagnosis diagnosis;
-  cluster::report(diagnosis, "ssh", visit.absences);
+  diagnosis.report("ssh", visit.absences);
   diagnosis.merge(cluster::judgeSurvey(visit.survey));
   Diagnosis skipped;
-  for (const Diagnosed& absence : visit.absences)
-    skipped.unchecked.push_back({"cabling", absence.hosts[0], "spark-net did not start there"});
+  for (const Finding& absence : visit.absences)
+    skipped.unchecked.push_back({"cabling", absence.subjects[0].host, "spark-net did not start there"});
   // The ring may well close through the host that is missing.
   if (!visit.absences.empty())
-    std::erase_if(diagnosis.findings, [](const Diagnosed& finding) { return finding.cause == "ring-open"; });
+    std::erase_if(diagnosis.findings, [](const Finding& finding) { return finding.cause == Cause::kRingOpen; });
   if (visit.survey.measurements.empty())
     for (const char* check : {"packet loss", "measured speed"})
       skipped.unchecked.push_back({check, "", options.noTraffic ? "--no-traffic" : "no two hosts are joined"});
@@ -81,7 +84,7 @@ Exit doctorCluster(Console& console, const ClusterOptions& options) {
   const Visit visit = visitHosts(console, options);
   const Diagnosis diagnosis = judgeVisit(visit, options);
   if (console.json) {
-    cluster::printJson(console, visit.survey, diagnosis);
+    console.print(cluster::surveyJson(visit.survey, diagnosis));
     return diagnosis.exit();
   }
   if (!visit.passedOn.empty() && visit.survey.hosts.size() > 1)

@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "tools/cluster/access.h"
-#include "tools/host/examination.h"
 
 namespace spark::inline tools {
 

@@ -72,7 +72,7 @@ Json sizeJson(const SweptSize& size) {
 
 }  // namespace
 
-void printJson(const Console& console, const Survey& survey, const Diagnosis& diagnosis) {
+Json surveyJson(const Survey& survey, const Diagnosis& diagnosis) {
   const Cabling cabling(survey);
   Json document = toJson(diagnosis);
   document["hosts"] = Json::array();
@@ -81,7 +81,7 @@ void printJson(const Console& console, const Survey& survey, const Diagnosis& di
   for (const Link& link : cabling.links) document["links"].push_back(linkJson(survey, link));
   document["ring_order"] = nullptr;
   for (const size_t host : cabling.ringOrder) document["ring_order"].push_back(survey.hosts[host].name);
-  console.print(document);
+  return document;
 }
 
 void printJson(const Console& console, const Sweep& sweep) {

@@ -5,7 +5,7 @@
 
 namespace spark::cluster {
 
-void printJson(const Console& console, const Survey& survey, const Diagnosis& diagnosis);
+Json surveyJson(const Survey& survey, const Diagnosis& diagnosis);
 void printJson(const Console& console, const Sweep& sweep);
 
 }  // namespace spark::cluster

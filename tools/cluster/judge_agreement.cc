@@ -19,14 +19,14 @@ constexpr std::array kAgreedVariables{"NCCL_SPARK_CHANNELS", "NCCL_SPARK_TUNER",
                                       "NCCL_PROTO",          "NCCL_NTHREADS",      "NCCL_SPARK_PROFILE"};
 
 // Adds the finding if the hosts differ in the value. One whose value is empty is not known to differ.
-void addIfDifferent(std::vector<Diagnosed>& findings, const std::vector<Examination>& hosts, Diagnosed finding,
+void addIfDifferent(std::vector<Finding>& findings, const std::vector<Examination>& hosts, Finding finding,
                     const std::function<std::string(const Examination&)>& valueOf) {
   std::map<std::string, std::vector<std::string>> groups;
   for (const Examination& host : hosts) {
     const std::string value = valueOf(host);
     if (value.empty()) continue;
     groups[bounded(value, 80)].push_back(host.host.name);
-    addHost(finding, host.host.name);
+    finding.addHost(host.host.name);
   }
   if (groups.size() < 2) return;
   std::vector<std::string> cases;
@@ -65,10 +65,10 @@ std::string valueInForce(const Examination& host, const std::string& name) {
   return variable && !variable->value.empty() ? variable->value : "unset";
 }
 
-std::vector<Diagnosed> findOtherReleases(const std::vector<Examination>& hosts) {
-  std::vector<Diagnosed> findings;
+std::vector<Finding> findOtherReleases(const std::vector<Examination>& hosts) {
+  std::vector<Finding> findings;
   addIfDifferent(findings, hosts,
-                 {.cause = "version-mismatch",
+                 {.cause = Cause::kVersionMismatch,
                   .evidence = "spark-net",
                   .cost = "a job fails to start if the releases differ in their protocol or their tuner",
                   .remedy = "install the same release of spark-net on every host"},
@@ -79,19 +79,18 @@ std::vector<Diagnosed> findOtherReleases(const std::vector<Examination>& hosts) 
   for (const bool running : {true, false})
     if (findings.size() == before)
       addIfDifferent(findings, hosts,
-                     {.cause = "nccl-mismatch",
+                     {.cause = Cause::kNcclMismatch,
                       .evidence = running ? "the NCCL that is running" : "the NCCL that is installed",
                       .cost = "ranks with different releases of NCCL fail to start, or hang",
                       .remedy = "use the same release of NCCL, or the same image, on every host",
-                      .advice = !running},
+                      .severity = problemIf(running)},
                      [&](const Examination& host) { return ncclReleases(host, running); });
 
   addIfDifferent(findings, hosts,
-                 {.cause = "firmware-mismatch",
+                 {.cause = Cause::kFirmwareMismatch,
                   .evidence = "the NIC's firmware",
                   .cost = "none that is known, but it is one difference more to rule out",
-                  .remedy = "if the hosts are of one model, update them all with fwupdmgr",
-                  .advice = true},
+                  .remedy = "if the hosts are of one model, update them all with fwupdmgr"},
                  firmwareOf);
   return findings;
 }
@@ -112,16 +111,16 @@ std::vector<Link> presumedLinks(const Survey& survey) {
 
 Diagnosis judgeAgreement(const std::vector<Examination>& hosts) {
   Diagnosis diagnosis;
-  report(diagnosis, "same releases", findOtherReleases(hosts));
-  std::vector<Diagnosed> findings;
+  diagnosis.report("same releases", findOtherReleases(hosts));
+  std::vector<Finding> findings;
   for (const std::string name : kAgreedVariables)
     addIfDifferent(findings, hosts,
-                   {.cause = "settings-mismatch",
+                   {.cause = Cause::kSettingsMismatch,
                     .evidence = name,
                     .cost = "a job fails to start if its ranks disagree on the channels or the tuner",
                     .remedy = "give it the same value on every host, or unset it"},
                    [&](const Examination& host) { return valueInForce(host, name); });
-  report(diagnosis, "same settings", findings);
+  diagnosis.report("same settings", findings);
   return diagnosis;
 }
 
@@ -133,8 +132,9 @@ Diagnosis compareHosts(const std::vector<Examination>& hosts) {
   cluster::Survey survey;
   for (const Examination& host : hosts) survey.hosts.push_back(cluster::makeSurveyedHost(host.host.name, host));
   Diagnosis diagnosis = cluster::judgeAgreement(hosts);
+  for (const Examination& host : hosts) diagnosis.hosts[host.host.name] = std::make_shared<Examination>(host);
   if (const std::vector<cluster::Link> links = cluster::presumedLinks(survey); !links.empty())
-    cluster::report(diagnosis, "same MTU", cluster::findUnequalMtus(survey, links));
+    diagnosis.report("same MTU", cluster::findOnLinks(survey, links, Cause::kMtuMismatch));
   for (const char* check : {"cabling", "packet loss", "measured speed"})
     diagnosis.unchecked.push_back({check, "", "a snapshot cannot show it; run doctor with the hosts' names"});
   return diagnosis;

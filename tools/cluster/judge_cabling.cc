@@ -21,15 +21,15 @@ class CablingChecks {
     for (const SurveyedHost& host : survey_.hosts)
       if (!host.summary.obstacle.empty()) diagnosis.unchecked.push_back({"cabling", host.name, "it can use no RDMA"});
 
-    std::vector<Diagnosed> findings;
+    std::vector<Finding> findings;
     for (const auto& finding : {unfinishedProbes(), blockedControlLinks(), crossedCables()})
       if (finding) findings.push_back(*finding);
     // Each of these would follow from the one before it.
-    std::optional<Diagnosed> gap = missingPaths(allKnown);
+    std::optional<Finding> gap = missingPaths(allKnown);
     if (!gap && allKnown) gap = silentPorts();
     if (!gap && allKnown) gap = survey_.tensorGroupSize ? orderForShape(*survey_.tensorGroupSize, diagnosis) : ring();
     if (gap) findings.push_back(*gap);
-    report(diagnosis, "cabling", findings);
+    diagnosis.report("cabling", findings);
     return diagnosis;
   }
 
@@ -43,14 +43,14 @@ class CablingChecks {
            host(reach.second).summary.obstacle.empty();
   }
 
-  void addHosts(Diagnosed& finding, const Reach& reach) const {
-    for (const size_t index : {reach.first, reach.second}) addHost(finding, host(index).name);
+  void addHosts(Finding& finding, const Reach& reach) const {
+    for (const size_t index : {reach.first, reach.second}) finding.addHost(host(index).name);
   }
 
-  std::optional<Diagnosed> unfinishedProbes() const {
-    Diagnosed finding{.cause = "probes-unfinished",
-                      .cost = "the drawing may lack cables between them, and those were not measured",
-                      .remedy = "run it again when the hosts are less busy, or with fewer of them"};
+  std::optional<Finding> unfinishedProbes() const {
+    Finding finding{.cause = Cause::kProbesUnfinished,
+                    .cost = "the drawing may lack cables between them, and those were not measured",
+                    .remedy = "run it again when the hosts are less busy, or with fewer of them"};
     std::vector<std::string> pairs;
     for (const Reach& reach : survey_.reaches) {
       if (reach.finished) continue;
@@ -61,12 +61,12 @@ class CablingChecks {
     return pairs.empty() ? std::nullopt : std::optional(finding);
   }
 
-  std::optional<Diagnosed> blockedControlLinks() const {
-    Diagnosed finding{.cause = "control-link-blocked",
-                      .cost = "a job cannot start, and the cables between them were not checked",
-                      .remedy =
-                          "let the firewall on both hosts pass TCP between them, on any port and any one "
-                          "interface, and check that NCCL_SOCKET_IFNAME leaves them one"};
+  std::optional<Finding> blockedControlLinks() const {
+    Finding finding{.cause = Cause::kControlLinkBlocked,
+                    .cost = "a job cannot start, and the cables between them were not checked",
+                    .remedy =
+                        "let the firewall on both hosts pass TCP between them, on any port and any one "
+                        "interface, and check that NCCL_SOCKET_IFNAME leaves them one"};
     std::vector<std::string> pairs;
     std::string example;
     for (const Reach& reach : survey_.reaches) {
@@ -91,21 +91,21 @@ class CablingChecks {
     return intended;
   }
 
-  std::optional<Diagnosed> crossedCables() const {
+  std::optional<Finding> crossedCables() const {
     std::map<PortId, PortId> intended;
     for (const PortId port : cabling_.ports)
       if (const auto partner = intendedPartner(port); partner && !cabling_.reachedFrom(port).empty())
         intended[port] = *partner;
     if (intended.empty()) return std::nullopt;
 
-    Diagnosed finding{.cause = "cables-crossed",
-                      .cost =
-                          "the links are up but nothing passes by those addresses, so NCCL's own transport fails; "
-                          "the plugin gets round it while it has link-local addresses",
-                      .remedy = "move each cable to the port that its addresses belong with, or change the addresses"};
+    Finding finding{.cause = Cause::kCablesCrossed,
+                    .cost =
+                        "the links are up but nothing passes by those addresses, so NCCL's own transport fails; "
+                        "the plugin gets round it while it has link-local addresses",
+                    .remedy = "move each cable to the port that its addresses belong with, or change the addresses"};
     std::vector<std::string> cases;
     for (const auto& [port, partner] : intended) {
-      addHost(finding, host(port.host).name);
+      finding.addHost(host(port.host).name);
       const PortId reached = cabling_.reachedFrom(port).front();
       if (reached < port && intended.contains(reached)) continue;  // that cable has been named from its other end
       cases.push_back(survey_.name(port) + " is cabled to " + survey_.name(reached) + ", but shares its subnets with " +
@@ -132,9 +132,9 @@ class CablingChecks {
   }
 
   // Hosts need not be neighbours, since the ranks between them relay.
-  std::optional<Diagnosed> missingPaths(bool allKnown) const {
+  std::optional<Finding> missingPaths(bool allKnown) const {
     const std::vector<size_t> groups = groupsOfHosts();
-    Diagnosed finding{.cause = "no-path", .cost = "a job that needs them to talk fails, or runs over TCP"};
+    Finding concerned;
     std::vector<std::string> pairs;
     const Reach* example = nullptr;
     for (const Reach& reach : survey_.reaches) {
@@ -143,33 +143,28 @@ class CablingChecks {
       if (!isKnown(reach) || mayBeRelayed) continue;
       if (example == nullptr) example = &reach;
       pairs.push_back(namesOf(reach));
-      addHosts(finding, reach);
+      addHosts(concerned, reach);
     }
     if (example == nullptr) return std::nullopt;
 
-    // The plugin's own line, less its offer of TCP.
-    std::string line = explainNoPath(host(example->first).summary, host(example->second).summary, example->failed);
-    line.erase(std::min(line.rfind(". To run over TCP"), line.size()));
-    const std::string heading = ". Likeliest cause: ";
-    const size_t split = line.rfind(heading);
-    finding.evidence = line.substr(0, split);
-    finding.remedy = split == std::string::npos ? "mend what the evidence names"
-                                                : "most likely " + line.substr(split + heading.size());
+    Finding finding = noPathFinding(host(example->first).summary, host(example->second).summary, example->failed);
+    finding.subjects = concerned.subjects;
     if (pairs.size() > 1)
       finding.evidence += ". Nor is there one between " + listCases({pairs.begin() + 1, pairs.end()});
     return finding;
   }
 
   // A port that reaches nobody may well lead to a host that was not named, unless its addresses say otherwise.
-  std::optional<Diagnosed> silentPorts() const {
-    Diagnosed finding{.cause = "port-silent",
-                      .cost = "nothing passes on that port, so a job loses its bandwidth or its spare path",
-                      .remedy = "check where its cable leads and the switch's VLANs, or try another cable"};
+  std::optional<Finding> silentPorts() const {
+    Finding finding{.cause = Cause::kPortSilent,
+                    .cost = "nothing passes on that port, so a job loses its bandwidth or its spare path",
+                    .remedy = "check where its cable leads, or try another cable",
+                    .remedyOnSwitch = "check its VLANs"};
     std::vector<std::string> cases;
     for (const PortId port : cabling_.ports) {
       const std::optional<PortId> partner = intendedPartner(port);
       if (!partner || !cabling_.reachedFrom(port).empty()) continue;
-      addHost(finding, host(port.host).name);
+      finding.addHost(host(port.host).name);
       if (*partner < port && cabling_.reachedFrom(*partner).empty()) continue;
       cases.push_back(survey_.name(port) + " is up and shares a subnet with " + survey_.name(*partner) +
                       ", but reaches no host");
@@ -178,36 +173,34 @@ class CablingChecks {
     return cases.empty() ? std::nullopt : std::optional(finding);
   }
 
-  std::optional<Diagnosed> ring() const {
+  std::optional<Finding> ring() const {
     if (cabling_.everyPairJoined) return std::nullopt;
-    Diagnosed finding{
-        .cost = "a ring of ranks in that order has the hosts in that gap relay, at half to two thirds of the speed",
-        .advice = true};  // the job works, and the launcher's order need not be this command's
+    Finding finding{
+        .cause = cabling_.ringOrder.empty() ? Cause::kRingOpen : Cause::kRingDiagonal,
+        .cost = "a ring of ranks in that order has the hosts in that gap relay, at half to two thirds of the speed"};
     std::vector<std::string> gaps;
     for (size_t index = 0; index < survey_.hosts.size(); index++) {
       const size_t next = (index + 1) % survey_.hosts.size();
       if (cabling_.joins(index, next)) continue;
       gaps.push_back(host(index).name + " to " + host(next).name);
-      for (const size_t end : {index, next}) addHost(finding, host(end).name);
+      for (const size_t end : {index, next}) finding.addHost(host(end).name);
     }
     if (gaps.empty()) return std::nullopt;
     finding.evidence = "in the order given, no cable leads from " + listCases(gaps);
 
     if (cabling_.ringOrder.empty()) {
-      finding.cause = "ring-open";
       finding.evidence += ", and no other order closes a ring";
       finding.remedy = "name every host of the ring, or cable its two ends together";
     } else {
       std::vector<std::string> order;
       for (const size_t index : cabling_.ringOrder) order.push_back(host(index).name);
-      finding.cause = "ring-diagonal";
       finding.remedy = "give the launcher the hosts in the order of the cables: " + join(order, " ") +
                        ". With pipeline parallelism, add --pp N to this command";
     }
     return finding;
   }
 
-  std::optional<Diagnosed> orderForShape(size_t groupSize, Diagnosis& diagnosis) const {
+  std::optional<Finding> orderForShape(size_t groupSize, Diagnosis& diagnosis) const {
     const size_t hosts = survey_.hosts.size();
     const Distances distances = distancesOf(survey_, cabling_);
     if (cabling_.everyPairJoined || distances.empty()) return std::nullopt;
@@ -223,17 +216,15 @@ class CablingChecks {
 
     const bool heavy =
         detoursOf(given, groupSize, distances).inTensorGroups > detoursOf(best, groupSize, distances).inTensorGroups;
-    Diagnosed finding{
-        .cause = "rank-order",
-        .evidence = format("with TP=%zu and PP=%zu, the order given has more traffic relayed than it need", groupSize,
-                           hosts / groupSize),
-        .cost = heavy ? "the all-reduces of every layer pass through other hosts"
-                      : "what one stage of the pipeline sends to the next passes through other hosts",
-        .advice = true};
+    Finding finding{.cause = Cause::kRankOrder,
+                    .evidence = format("with TP=%zu and PP=%zu, the order given has more traffic relayed than it need",
+                                       groupSize, hosts / groupSize),
+                    .cost = heavy ? "the all-reduces of every layer pass through other hosts"
+                                  : "what one stage of the pipeline sends to the next passes through other hosts"};
     std::vector<std::string> names;
     for (const size_t index : best) {
       names.push_back(host(index).name);
-      addHost(finding, host(index).name);
+      finding.addHost(host(index).name);
     }
     finding.remedy = "give the launcher the hosts in this order: " + join(names, " ");
     return finding;

@@ -5,7 +5,7 @@
 
 namespace spark::cluster {
 
-// Each host's own findings, and those of the three below and of judgeSpeeds, less any that another explains.
+// Each host's own findings, and those of the four below and of judgeSpeeds, less any that another explains.
 Diagnosis judgeSurvey(const Survey& survey);
 
 // Releases and settings that must be the same everywhere.
@@ -15,14 +15,14 @@ Diagnosis judgeCabling(const Survey& survey, const Cabling& cabling);
 // The halves, addresses and MTU of each link.
 Diagnosis judgeLinks(const Survey& survey, const Cabling& cabling);
 
-// Empty if each path's two ends have the same RDMA MTU.
-std::vector<Diagnosed> findUnequalMtus(const Survey& survey, const std::vector<Link>& links);
+// Whether each host reaches the addresses on which the others' ranks would wait for it.
+Diagnosis judgeBootstrap(const Survey& survey);
+
+// What the plugin would say of these links under that cause, as one finding; or nothing.
+std::vector<Finding> findOnLinks(const Survey& survey, const std::vector<Link>& links, Cause cause);
 
 // Whether the two have different IP addresses in one subnet, other than link-local ones.
 bool shareASubnet(const HalfSummary& one, const HalfSummary& other);
 bool shareASubnet(const Survey& survey, PortId one, PortId other);
-
-// Adds the findings under the name of their check, or else that the check was fine.
-void report(Diagnosis& diagnosis, const std::string& check, std::vector<Diagnosed> findings);
 
 }  // namespace spark::cluster

@@ -1,4 +1,4 @@
-// Probes every pair of ports, with a lane for each port. A job's transport would stop once it had enough paths.
+// Probes every pair of ports, with a session for each port. A job's transport would stop once it had enough paths.
 #include <set>
 
 #include "tools/cluster/cabling.h"
@@ -18,8 +18,8 @@ constexpr Duration kLongestProbing = 120s;
 size_t countResults(const std::vector<ProbeResults>& news) {
   size_t count = 0;
   for (const ProbeResults& ofHost : news)
-    for (const LaneResults& lane : ofHost.lanes)
-      for (const ProbeResult& peer : lane.peers)
+    for (const SessionResults& session : ofHost.sessions)
+      for (const ProbeResult& peer : session.peers)
         count += 1 + (peer.settled ? 1 : 0) + peer.paths.size() + peer.failed.size();
   return count;
 }
@@ -31,16 +31,16 @@ bool mayHaveArpFlux(const SurveyedHost& host) {
   return false;
 }
 
-std::vector<LanePlan> probePlans(const HostSummary& host, bool alsoIpv4) {
-  std::vector<LanePlan> plans;
+std::vector<SessionPlan> probePlans(const HostSummary& host, bool alsoIpv4) {
+  std::vector<SessionPlan> plans;
   std::optional<uint8_t> port;
   for (const HalfSummary& half : host.halves) {
     if (!half.up) continue;
-    if (std::exchange(port, half.port) != half.port) plans.push_back({.purpose = LanePlan::Purpose::kProbe});
+    if (std::exchange(port, half.port) != half.port) plans.push_back({.purpose = SessionPlan::Purpose::kProbe});
     plans.back().halves.push_back(half.key);
   }
-  for (LanePlan plan : alsoIpv4 ? plans : std::vector<LanePlan>()) {
-    plan.purpose = LanePlan::Purpose::kProbeIpv4;
+  for (SessionPlan plan : alsoIpv4 ? plans : std::vector<SessionPlan>()) {
+    plan.purpose = SessionPlan::Purpose::kProbeIpv4;
     plans.push_back(plan);
   }
   return plans;
@@ -93,7 +93,7 @@ class Prober {
       if (now >= std::min(deadline, lastResult + kProbePatience) || (finished && looksWhole()))
         return std::move(survey_.reaches);
       if (finished) deadline = std::min(deadline, now + kTimeForSecondTries);
-      for (AgentPool::Question& question : questions) question.request = Look{};
+      for (AgentPool::Question& question : questions) question.request = PollProbes{};
       agents_.pause(kLookGap);
     }
   }
@@ -101,35 +101,36 @@ class Prober {
  private:
   std::vector<Handles> open() {
     std::vector<AgentPool::Question> questions;
-    for (size_t host = 0; host < plans_.size(); host++) questions.push_back({host, OpenLanes{plans_[host]}});
+    for (size_t host = 0; host < plans_.size(); host++) questions.push_back({host, OpenSessions{plans_[host]}});
     std::vector<Handles> handles = agents_.ask<Handles>(questions);
-    for (size_t host = 0; host < plans_.size(); host++) requireEveryLane(host, handles[host].lanes.size());
+    for (size_t host = 0; host < plans_.size(); host++) requireEverySession(host, handles[host].sessions.size());
     return handles;
   }
 
-  void requireEveryLane(size_t host, size_t lanes) const {
-    if (lanes != plans_[host].size()) throw agents_.nonsenseFrom(host, "the wrong number of lanes");
+  void requireEverySession(size_t host, size_t sessions) const {
+    if (sessions != plans_[host].size()) throw agents_.nonsenseFrom(host, "the wrong number of sessions");
   }
 
   bool isPaired(size_t host, size_t other) const { return pairs_.contains(std::minmax(host, other)); }
 
-  // The host and lane of each that this lane calls. Both ends call, as in a job, since a firewall may let only one.
-  std::vector<std::pair<size_t, size_t>> callees(size_t host, size_t lane) const {
+  // The host and session of each that this session calls. Both ends call, as in a job, since a firewall may let only
+  // one.
+  std::vector<std::pair<size_t, size_t>> callees(size_t host, size_t session) const {
     std::vector<std::pair<size_t, size_t>> found;
     for (size_t other = 0; other < plans_.size(); other++)
       for (size_t theirs = 0; isPaired(host, other) && theirs < plans_[other].size(); theirs++)
-        if (plans_[other][theirs].purpose == plans_[host][lane].purpose) found.emplace_back(other, theirs);
+        if (plans_[other][theirs].purpose == plans_[host][session].purpose) found.emplace_back(other, theirs);
     return found;
   }
 
   std::vector<AgentPool::Question> firstLooks(const std::vector<Handles>& handles) const {
     std::vector<AgentPool::Question> questions;
     for (size_t host = 0; host < plans_.size(); host++) {
-      Look look;
-      for (size_t lane = 0; lane < plans_[host].size(); lane++) {
-        look.lanes.emplace_back();
-        for (const auto& [other, theirs] : callees(host, lane))
-          look.lanes.back().push_back(handles[other].lanes[theirs]);
+      PollProbes look;
+      for (size_t session = 0; session < plans_[host].size(); session++) {
+        look.sessions.emplace_back();
+        for (const auto& [other, theirs] : callees(host, session))
+          look.sessions.back().push_back(handles[other].sessions[theirs]);
       }
       questions.push_back({host, look});
     }
@@ -138,7 +139,7 @@ class Prober {
 
   void take(const std::vector<ProbeResults>& news) {
     survey_.reaches.clear();
-    for (size_t host = 0; host < news.size(); host++) requireEveryLane(host, news[host].lanes.size());
+    for (size_t host = 0; host < news.size(); host++) requireEverySession(host, news[host].sessions.size());
     for (const auto& [first, second] : pairs_) {
       Reach& reach = survey_.reaches.emplace_back(Reach{.first = first, .second = second});
       if (alsoIpv4_) reach.ipv4Paths.emplace();
@@ -153,20 +154,20 @@ class Prober {
     size_t seen = 0;
     size_t refused = 0;
     std::string refusal;
-    for (size_t lane = 0; lane < news.lanes.size(); lane++) {
-      const LaneResults& ofLane = news.lanes[lane];
-      const auto called = callees(host, lane);
+    for (size_t session = 0; session < news.sessions.size(); session++) {
+      const SessionResults& ofSession = news.sessions[session];
+      const auto called = callees(host, session);
       for (size_t call = 0; call < called.size(); call++) {
         if (called[call].first != other) continue;
         calls++;
-        if (call >= ofLane.refusals.size() || ofLane.refusals[call].empty()) continue;
+        if (call >= ofSession.refusals.size() || ofSession.refusals[call].empty()) continue;
         refused++;
-        refusal = ofLane.refusals[call];
+        refusal = ofSession.refusals[call];
       }
-      for (const ProbeResult& result : ofLane.peers) {
+      for (const ProbeResult& result : ofSession.peers) {
         if (result.hostId != agents_.members()[other].description.hostId) continue;
         seen++;
-        addResult(reach, host == reach.first, plans_[host][lane].purpose, result);
+        addResult(reach, host == reach.first, plans_[host][session].purpose, result);
       }
     }
     if (seen == 0 && refused > 0 && refused == calls) {
@@ -176,9 +177,9 @@ class Prober {
     }
   }
 
-  static void addResult(Reach& reach, bool byFirst, LanePlan::Purpose purpose, const ProbeResult& result) {
+  static void addResult(Reach& reach, bool byFirst, SessionPlan::Purpose purpose, const ProbeResult& result) {
     reach.finished = reach.finished && result.settled;
-    const bool ipv4 = purpose == LanePlan::Purpose::kProbeIpv4;
+    const bool ipv4 = purpose == SessionPlan::Purpose::kProbeIpv4;
     std::vector<Candidate>& paths = ipv4 ? *reach.ipv4Paths : reach.paths;
     if (byFirst) paths.insert(paths.end(), result.paths.begin(), result.paths.end());
     if (ipv4) return;
@@ -200,7 +201,7 @@ class Prober {
   const Pairs& pairs_;
   Survey survey_;
   const bool alsoIpv4_;
-  std::vector<std::vector<LanePlan>> plans_;
+  std::vector<std::vector<SessionPlan>> plans_;
 };
 
 }  // namespace

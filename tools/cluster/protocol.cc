@@ -1,19 +1,23 @@
 #include "tools/cluster/protocol.h"
 
-#include <bit>
 #include <charconv>
 #include <cmath>
 
 #include "tools/cluster/access.h"
+#include "tools/cluster/json_fields.h"
+#include "tools/host/snapshot_file.h"
 #include "topology/wording.h"
-#include "transport/control/serialization.h"
-#include "transport/control/summary_fields.h"
+#include "transport/status/status_fields.h"
 
 namespace spark::inline tools {
 
 static auto fields(FailedProbe& m) { return std::tie(m.candidate, m.cause, m.atRemote, m.detail); }
 static auto fields(HalfCounters& m) { return std::tie(m.packets, m.lossEvents, m.congestionEvents); }
 static auto fields(TunerChoice& m) { return std::tie(m.algorithm, m.protocol, m.channels); }
+static auto fields(Status& m) { return std::tie(m.host, m.lossNotWatched, m.peers, m.changes, m.forwarded); }
+static auto fields(ProcessStatus& m) { return std::tie(m.id, m.pid, m.name, m.readAt, m.status, m.problem); }
+static auto fields(HalfReading& m) { return std::tie(m.name, m.key, m.counters); }
+static auto fields(TopReading& m) { return std::tie(m.host, m.processes, m.halves); }
 
 }  // namespace spark::inline tools
 
@@ -25,27 +29,27 @@ static constexpr Collective lastValue(Collective) { return Collective::kAllReduc
 
 namespace spark::cluster {
 
-static constexpr LanePlan::Purpose lastValue(LanePlan::Purpose) { return LanePlan::Purpose::kJob; }
+static constexpr SessionPlan::Purpose lastValue(SessionPlan::Purpose) { return SessionPlan::Purpose::kJob; }
 static constexpr Run::Kind lastValue(Run::Kind) { return Run::Kind::kPingPong; }
 static constexpr Run::Check lastValue(Run::Check) { return Run::Check::kEveryByte; }
 
 static auto fields(Describe& m) { return std::tie(m.variables, m.silenceLimit); }
 static auto fields(Description& m) { return std::tie(m.name, m.hostId, m.cores); }
 static auto fields(Examine&) { return std::tie(); }
-static auto fields(Examined& m) { return std::tie(m.pieces); }
-static auto fields(LanePlan& m) { return std::tie(m.purpose, m.halves, m.paths); }
-static auto fields(OpenLanes& m) { return std::tie(m.lanes); }
-static auto fields(LaneHandle& m) { return std::tie(m.bytes); }
-static auto fields(Handles& m) { return std::tie(m.lanes); }
-static auto fields(Look& m) { return std::tie(m.lanes); }
+static auto fields(Examined& m) { return std::tie(m.examination); }
+static auto fields(SessionPlan& m) { return std::tie(m.purpose, m.halves, m.paths); }
+static auto fields(OpenSessions& m) { return std::tie(m.sessions); }
+static auto fields(SessionHandle& m) { return std::tie(m.bytes); }
+static auto fields(Handles& m) { return std::tie(m.sessions); }
+static auto fields(PollProbes& m) { return std::tie(m.sessions); }
 static auto fields(ProbeResult& m) { return std::tie(m.hostId, m.settled, m.paths, m.failed); }
-static auto fields(LaneResults& m) { return std::tie(m.peers, m.refusals); }
-static auto fields(ProbeResults& m) { return std::tie(m.lanes); }
-static auto fields(Join& m) { return std::tie(m.lanes); }
-static auto fields(JoinedLane& m) { return std::tie(m.paths, m.failure); }
-static auto fields(Joined& m) { return std::tie(m.lanes); }
+static auto fields(SessionResults& m) { return std::tie(m.peers, m.refusals); }
+static auto fields(ProbeResults& m) { return std::tie(m.sessions); }
+static auto fields(Join& m) { return std::tie(m.sessions); }
+static auto fields(JoinedSession& m) { return std::tie(m.paths, m.failure); }
+static auto fields(Joined& m) { return std::tie(m.sessions); }
 static auto fields(Run& m) {
-  return std::tie(m.lane, m.kind, m.sends, m.receives, m.bytes, m.check, m.seed, m.duration);
+  return std::tie(m.session, m.kind, m.sends, m.receives, m.bytes, m.check, m.seed, m.duration);
 }
 static auto fields(HalfBytes& m) { return std::tie(m.half, m.bytes); }
 static auto fields(Outcome& m) {
@@ -56,7 +60,7 @@ static auto fields(Refusal& m) { return std::tie(m.why); }
 
 static constexpr StartRank::Network lastValue(StartRank::Network) { return StartRank::Network::kPlugin; }
 static constexpr Launch lastValue(Launch) { return Launch::kGraph; }
-static constexpr RankNews::State lastValue(RankNews::State) { return RankNews::State::kUnable; }
+static constexpr RankReport::State lastValue(RankReport::State) { return RankReport::State::kUnable; }
 
 static auto fields(ListGpuUsers&) { return std::tie(); }
 static auto fields(GpuUsers& m) { return std::tie(m.processes); }
@@ -69,15 +73,41 @@ static auto fields(TimeCollective& m) { return std::tie(m.cell, m.operations, m.
 static auto fields(AwaitRank&) { return std::tie(); }
 static auto fields(StopRank&) { return std::tie(); }
 static auto fields(RankFacts& m) { return std::tie(m.gpu, m.cuda, m.nccl, m.ncclPath, m.id); }
-static auto fields(RankNews& m) { return std::tie(m.state, m.detail, m.facts, m.each, m.chosen); }
+static auto fields(RankReport& m) { return std::tie(m.state, m.detail, m.facts, m.each, m.chosen); }
 static auto fields(StoreProfile& m) { return std::tie(m.text); }
 static auto fields(ProfileStored& m) { return std::tie(m.path, m.replaced); }
+
+static auto fields(OpenPorts& m) { return std::tie(m.addresses); }
+static auto fields(TcpPort& m) { return std::tie(m.address, m.number); }
+static auto fields(OpenedPorts& m) { return std::tie(m.ports); }
+static auto fields(CallPorts& m) { return std::tie(m.ports); }
+static auto fields(CalledPorts& m) { return std::tie(m.failures); }
+static auto fields(ReadJobs&) { return std::tie(); }
+
+static constexpr SetupOrder::Step lastValue(SetupOrder::Step) { return SetupOrder::Step::kUndoFiles; }
+
+static auto fields(InterfaceChange& m) { return std::tie(m.name, m.address, m.mtu); }
+static auto fields(HostPlan& m) { return std::tie(m.command, m.library, m.interfaces, m.liftMemlock, m.cpuLatency); }
+static auto fields(SetupOrder& m) {
+  return std::tie(m.step, m.plan, m.confirmWithin, m.group, m.processes, m.password);
+}
+static auto fields(SetupReport& m) {
+  return std::tie(m.refusalOfSudo, m.filesToWrite, m.filesWritten, m.filesLeft, m.interfaces, m.trialOpen,
+                  m.loginAddresses);
+}
 
 namespace {
 
 constexpr std::string_view kGreetingStart = "spark-net agent, protocol ";
 constexpr std::string_view kGreetingMiddle = ", release ";
-constexpr std::string_view kHexDigits = "0123456789abcdef";
+constexpr std::array kKinds{"describe",    "description",   "examine",         "examined",       "open-sessions",
+                            "handles",     "poll-probes",   "probe-results",   "join",           "joined",
+                            "run",         "outcome",       "refusal",         "list-gpu-users", "gpu-users",
+                            "start-rank",  "join-ranks",    "time-collective", "await-rank",     "stop-rank",
+                            "rank-report", "store-profile", "profile-stored",  "open-ports",     "opened-ports",
+                            "call-ports",  "called-ports",  "read-jobs",       "jobs",           "setup-order",
+                            "setup-report"};
+static_assert(kKinds.size() == std::variant_size_v<Message>);
 
 void checkLimits(const auto& /*message with no limits but those of its types*/) {}
 
@@ -101,19 +131,20 @@ void checkLimits(const TimeCollective& request) {
   requireWellFormed(request.cell.bytes <= kLargestCollective, "size of a collective");
 }
 
-void checkLimits(const RankNews& news) {
+void checkLimits(const RankReport& news) {
   const TunerChoice choice = news.chosen.value_or(TunerChoice{});
   requireWellFormed(news.each >= 0s, "time");
   requireWellFormed(choice.protocol >= 0 && choice.protocol < nccl::kProtocols && choice.algorithm >= 0, "choice");
 }
 
 template <size_t kind = 0>
-Message readKind(size_t wanted, Deserializer& reader) {
-  if constexpr (kind + 1 < std::variant_size_v<Message>) {
-    if (wanted != kind) return readKind<kind + 1>(wanted, reader);
+Message readKind(const std::string& wanted, const Json& json) {
+  if constexpr (kind + 1 < kKinds.size()) {
+    if (wanted != kKinds[kind]) return readKind<kind + 1>(wanted, json);
   }
-  requireWellFormed(wanted == kind, "unknown kind");
-  auto body = reader.next<std::variant_alternative_t<kind, Message>>();
+  requireWellFormed(wanted == kKinds[kind], "unknown kind");
+  std::variant_alternative_t<kind, Message> body;
+  JsonForm<decltype(body)>::read(json, body);
   checkLimits(body);
   return body;
 }
@@ -133,26 +164,17 @@ std::optional<Greeting> Greeting::from(std::string_view line) {
 }
 
 std::string encodeLine(const Message& message) {
-  Serializer writer;
-  std::visit([&](const auto& body) { writer.write(static_cast<uint8_t>(message.index()), body); }, message);
-  std::string line;
-  for (const std::byte byte : writer.take()) {
-    line += kHexDigits[std::to_integer<size_t>(byte) >> 4];
-    line += kHexDigits[std::to_integer<size_t>(byte) & 0xf];
-  }
-  return line;
+  Json json;
+  json[kKinds.at(message.index())] =
+      std::visit([]<class Body>(const Body& body) { return JsonForm<Body>::write(body); }, message);
+  return json.dump(-1, ' ', true, Json::error_handler_t::replace);
 }
 
-Message decodeLine(std::string_view line) {
-  if (line.size() % 2 != 0 || line.find_first_not_of(kHexDigits) != std::string_view::npos)
-    throw Failure(Failure::Kind::kRemote, "\"" + bounded(std::string(line), 60) + "\"");
-  Bytes bytes;
-  for (size_t at = 0; at < line.size(); at += 2)
-    bytes.push_back(static_cast<std::byte>(kHexDigits.find(line[at]) << 4 | kHexDigits.find(line[at + 1])));
-  Deserializer reader(bytes);
-  Message message = readKind(reader.next<uint8_t>(), reader);
-  requireWellFormed(reader.rest().empty(), "bytes left over");
-  return message;
+Message decodeLine(const std::string& line) {
+  requireModestShape(line, "a line");
+  const Json json = Json::parse(line, nullptr, false);
+  if (!json.is_object() || json.size() != 1) throw Failure(Failure::Kind::kRemote, "\"" + bounded(line, 60) + "\"");
+  return readKind(json.begin().key(), json.front());
 }
 
 std::optional<std::string> takeLine(std::string& buffer) {

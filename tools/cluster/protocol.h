@@ -1,4 +1,5 @@
-// What the commands say to their agents, one message a line. An empty line only shows that they are alive.
+// What the commands say to their agents, as one line of JSON for each message. An empty line only shows that they are
+// alive.
 #pragma once
 
 #include <optional>
@@ -9,16 +10,20 @@
 
 #include "spark/version.h"
 #include "tools/cluster/rank_messages.h"
+#include "tools/host/examination.h"
+#include "tools/setup/setup_messages.h"
+#include "tools/top/frame.h"
 #include "topology/findings.h"
 #include "transport/api.h"
 
 namespace spark::cluster {
 
-inline constexpr int kAgentProtocol = 3;
+inline constexpr int kAgentProtocol = 4;
 inline constexpr size_t kMaxLineBytes = size_t{4} << 20;
 inline constexpr uint64_t kLargestMessage = uint64_t{256} << 20;
 inline constexpr Duration kJoinTime = 12s;  // longer than the transport takes to refuse a pair
 inline constexpr Duration kStallTime = 10s;
+inline constexpr Duration kCallTime = 4s;  // time for a SYN to be sent three times
 inline constexpr Duration kLongestRun = 60s;
 
 // An agent's first line. Its form is the same in every release.
@@ -42,11 +47,11 @@ struct Description {
 
 struct Examine {};
 struct Examined {
-  std::vector<std::string> pieces;  // of the examination's JSON
+  Examination examination;
 };
 
-// A lane is one transport, which sees only part of its host.
-struct LanePlan {
+// A session is one transport, which sees only part of its host.
+struct SessionPlan {
   enum class Purpose : uint8_t {
     kProbe,      // these halves
     kProbeIpv4,  // the same, by their IPv4 addresses alone
@@ -59,20 +64,20 @@ struct LanePlan {
   std::vector<Candidate> paths;
 };
 
-// Closes the lanes that were open. The lists in later messages have an entry for each lane.
-struct OpenLanes {
-  std::vector<LanePlan> lanes;
+// Closes the sessions that were open. The lists in later messages have an entry for each session.
+struct OpenSessions {
+  std::vector<SessionPlan> sessions;
 };
-struct LaneHandle {
+struct SessionHandle {
   std::array<uint8_t, kHandleBytes> bytes{};
 };
 struct Handles {
-  std::vector<LaneHandle> lanes;
+  std::vector<SessionHandle> sessions;
 };
 
-// Starts to probe the lanes with these handles, and is answered at once. With no handles it only asks for news.
-struct Look {
-  std::vector<std::vector<LaneHandle>> lanes;
+// Starts to probe the sessions with these handles, and is answered at once. With no handles it only asks for news.
+struct PollProbes {
+  std::vector<std::vector<SessionHandle>> sessions;
 };
 struct ProbeResult {
   uint64_t hostId = 0;
@@ -80,31 +85,31 @@ struct ProbeResult {
   std::vector<Candidate> paths;
   std::vector<FailedProbe> failed;
 };
-struct LaneResults {
+struct SessionResults {
   std::vector<ProbeResult> peers;
   std::vector<std::string> refusals;  // for each handle, why it could not be dialled; or empty
 };
 struct ProbeResults {
-  std::vector<LaneResults> lanes;
+  std::vector<SessionResults> sessions;
 };
 
-// Connects each lane both ways to the one with that handle.
+// Connects each session both ways to the one with that handle.
 struct Join {
-  std::vector<LaneHandle> lanes;
+  std::vector<SessionHandle> sessions;
 };
-struct JoinedLane {
+struct JoinedSession {
   std::vector<Candidate> paths;  // in use; none on TCP
   std::string failure;
 };
 struct Joined {
-  std::vector<JoinedLane> lanes;
+  std::vector<JoinedSession> sessions;
 };
 
 struct Run {
   enum class Kind : uint8_t { kStream, kPingPong };
   enum class Check : uint8_t { kNothing, kEnds, kEveryByte };
 
-  uint8_t lane = 0;
+  uint8_t session = 0;
   Kind kind = Kind::kStream;
   bool sends = false;  // in a ping-pong, first
   bool receives = false;
@@ -125,24 +130,45 @@ struct Outcome {
   uint64_t checked = 0;  // messages
   uint64_t wrong = 0;
   std::vector<HalfBytes> sent;
-  HalfCounters counted;             // by the lane's halves during the run
+  HalfCounters counted;             // by the session's halves during the run
   std::vector<std::string> alerts;  // what a job would have printed since the last run
-  std::string failure;              // after which the lane is of no use
+  std::string failure;              // after which the session is of no use
 };
+
+// Opens a TCP port on each of the host's own addresses, in place of any earlier ones. Nothing is read there.
+struct OpenPorts {
+  std::vector<Address> addresses;
+};
+struct TcpPort {
+  Address address;
+  uint16_t number = 0;  // 0 if it could not be opened
+};
+struct OpenedPorts {
+  std::vector<TcpPort> ports;
+};
+struct CallPorts {
+  std::vector<TcpPort> ports;
+};
+struct CalledPorts {
+  std::vector<std::string> failures;  // for each port; empty if it answered
+};
+
+struct ReadJobs {};
 
 // In place of any answer.
 struct Refusal {
   std::string why;
 };
 
-using Message = std::variant<Describe, Description, Examine, Examined, OpenLanes, Handles, Look, ProbeResults, Join,
-                             Joined, Run, Outcome, Refusal, ListGpuUsers, GpuUsers, StartRank, JoinRanks,
-                             TimeCollective, AwaitRank, StopRank, RankNews, StoreProfile, ProfileStored>;
+using Message = std::variant<Describe, Description, Examine, Examined, OpenSessions, Handles, PollProbes, ProbeResults,
+                             Join, Joined, Run, Outcome, Refusal, ListGpuUsers, GpuUsers, StartRank, JoinRanks,
+                             TimeCollective, AwaitRank, StopRank, RankReport, StoreProfile, ProfileStored, OpenPorts,
+                             OpenedPorts, CallPorts, CalledPorts, ReadJobs, TopReading, SetupOrder, SetupReport>;
 
 // Without the newline.
 std::string encodeLine(const Message& message);
-// Throws Failure. All text in the result is printable.
-Message decodeLine(std::string_view line);
+// Throws Failure. All text in the result is printable, except in an examination.
+Message decodeLine(const std::string& line);
 
 // Removes and returns the first whole line of `buffer`. Throws Failure if it is longer than kMaxLineBytes.
 std::optional<std::string> takeLine(std::string& buffer);

@@ -21,7 +21,7 @@ struct GpuUsers {
   std::vector<std::string> processes;  // "python3 (process 4711)"
 };
 
-// Each of the next five is answered with RankNews within a moment.
+// Each of the next five is answered with RankReport within a moment.
 
 struct StartRank {
   enum class Network : uint8_t { kStockAsInstalled, kStockAtItsBest, kPlugin };
@@ -67,7 +67,7 @@ struct RankFacts {
   NcclId id{};  // from rank 0
 };
 
-struct RankNews {
+struct RankReport {
   enum class State : uint8_t {
     kDone,
     kWorking,

@@ -115,42 +115,43 @@ std::string describeVerdict(const Survey& survey, const Measurement& measurement
   return text;
 }
 
-Diagnosed wordingOf(Fault fault) {
+Finding wordingOf(Fault fault, bool countersRead) {
   const char* reboot = "if no job is using the link, reboot both ends; if it stays, unplug their power for a minute";
   switch (fault) {
     case Fault::kLossy:
-      return {.cause = "lossy-path",
+      return {.cause = Cause::kLossyPath,
               .evidence = "packets are lost",
-              .cost = "each loss resends all that was in flight, which can take most of the bandwidth",
-              .remedy =
-                  "try another cable or switch port, whatever the switch's own counters say; on a breakout, "
-                  "force the speed with auto-negotiation off"};
+              .cost = kCostOfLoss,
+              .remedy = "try another cable",
+              .remedyOnSwitch = kLossOnSwitch};
     case Fault::kCongested:
-      return {.cause = "congested-path",
+      return {.cause = Cause::kCongestedPath,
               .evidence = "the network tells the NIC to slow down",
               .cost = "a job runs at that speed",
-              .remedy = "look for a slower port or other traffic on the switch, and check its ECN thresholds"};
+              .remedy = kCongestionRemedy};
     case Fault::kSlow:
-      return {.cause = "slow-half",
-              .evidence = "a half is slow with clean counters",
+      return {.cause = Cause::kSlowHalf,
+              .evidence = countersRead ? "a half is slow with clean counters"
+                                       : "a half is slow, and its counters cannot be read,",
               .cost = "the port runs below its speed",
               .remedy = reboot};
     case Fault::kSlowTogether:
-      return {.cause = "slow-together",
+      return {.cause = Cause::kSlowTogether,
               .evidence = "each half is fast alone, but their speeds do not add up",
               .cost = "the port runs below its speed",
-              .remedy = "if no job is using the link, look for a slower hop between the ports, such as a 100G uplink"};
+              .remedy = "check that no job is using the link, and that the cable is made for the port's speed",
+              .remedyOnSwitch = "look for a slower hop, such as a 100G uplink"};
     case Fault::kSlowBothWays:
-      return {.cause = "slow-both-ways",
+      return {.cause = Cause::kSlowBothWays,
               .evidence = "a path is slow only when both directions are busy",
               .cost = "every collective keeps both directions busy, so a job runs at that speed",
               .remedy = reboot};
     case Fault::kFailed: break;
   }
-  return {.cause = "transfer-failed",
+  return {.cause = Cause::kTransferFailed,
           .evidence = "a probe passed but traffic did not",
           .cost = "a job stalls or fails on that path",
-          .remedy = "mend what the error names, or else try another cable or switch port"};
+          .remedy = "fix what the error names, or else try another cable"};
 }
 
 // On a switch, a faulty port spoils every measurement that it is in, and each of its partners has a good one.
@@ -169,7 +170,7 @@ void noteWhatWasChecked(const Survey& survey, const std::set<Fault>& found, Diag
   bool ceilings = true;
   for (const Measurement& measurement : survey.measurements) {
     for (const Trial& trial : measurement.trials) {
-      if (trial.mbps(kForward) && trial.counted().packets == 0) counters = false;
+      if (trial.mbps(kForward) && !trial.countersRead()) counters = false;
       if (!ceilingOf(survey, measurement, trial)) ceilings = false;
     }
   }
@@ -234,6 +235,7 @@ Diagnosis judgeSpeeds(const Survey& survey) {
   struct Group {
     std::vector<std::string> lines;
     std::set<const Measurement*> measurements;
+    bool countersRead = true;
   };
   std::map<Fault, Group> cases;
   for (const Measurement& measurement : survey.measurements) {
@@ -242,6 +244,7 @@ Diagnosis judgeSpeeds(const Survey& survey) {
       if (!verdict) continue;
       cases[verdict->fault].lines.push_back(describeVerdict(survey, measurement, trial, *verdict));
       cases[verdict->fault].measurements.insert(&measurement);
+      if (!trial.countersRead()) cases[verdict->fault].countersRead = false;
     }
   }
 
@@ -249,11 +252,10 @@ Diagnosis judgeSpeeds(const Survey& survey) {
   std::set<Fault> found;
   for (const auto& [fault, of] : cases) {
     found.insert(fault);
-    Diagnosed& finding = diagnosis.findings.emplace_back(wordingOf(fault));
-    finding.check = fault == Fault::kLossy || fault == Fault::kFailed ? "packet loss" : "measured speed";
+    Finding& finding = diagnosis.findings.emplace_back(wordingOf(fault, of.countersRead));
     finding.evidence += " " + listCases(of.lines);
     const std::vector<PortId> ports = suspects(survey, of.measurements);
-    for (const PortId port : ports) addHost(finding, survey.hosts[port.host].name);
+    for (const PortId port : ports) finding.addHost(survey.hosts[port.host].name);
     if (ports.size() == 1) finding.evidence += ". The fault goes with " + survey.name(ports[0]);
   }
   if (!survey.measurements.empty()) noteWhatWasChecked(survey, found, diagnosis);

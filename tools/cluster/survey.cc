@@ -33,6 +33,12 @@ HalfCounters Trial::counted() const {
   return total;
 }
 
+bool Trial::countersRead() const {
+  return counted().packets != 0 && std::ranges::none_of(samples, [](const std::vector<Sample>& ofFlow) {
+           return std::ranges::any_of(ofFlow, &Sample::countedAtOneEnd);
+         });
+}
+
 std::string Survey::name(PortId port) const { return format("%s port %d", hosts[port.host].name.c_str(), port.port); }
 
 std::string Survey::name(const Link& link, const Candidate& path) const {
@@ -80,10 +86,6 @@ std::string listCases(std::vector<std::string> cases) {
     cases.push_back(format("and %zu more", count - kMostCases));
   }
   return join(cases, "; ");
-}
-
-void addHost(Diagnosed& finding, const std::string& host) {
-  if (std::find(finding.hosts.begin(), finding.hosts.end(), host) == finding.hosts.end()) finding.hosts.push_back(host);
 }
 
 }  // namespace spark::cluster

@@ -6,7 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "tools/host/examination.h"
+#include "tools/diagnosis.h"
+#include "tools/host/bootstrap.h"
 #include "topology/findings.h"
 
 namespace spark::cluster {
@@ -50,6 +51,7 @@ inline constexpr std::array kFlows{kForward, kBackward, kBothWays};
 struct Sample {
   double mbps = 0;       // the sum of both directions
   HalfCounters counted;  // the sum of both ends
+  bool countedAtOneEnd = false;
 };
 
 // Traffic over one path of a link, or over both together.
@@ -61,6 +63,8 @@ struct Trial {
   // The fastest, since whatever disturbs a measurement makes it slower.
   std::optional<double> mbps(Flow flow) const;
   HalfCounters counted() const;
+  // At both ends.
+  bool countersRead() const;
 };
 
 struct Measurement {
@@ -68,10 +72,19 @@ struct Measurement {
   std::vector<Trial> trials;  // each path alone, then both if there are two
 };
 
+// One host's call to the address that a program would pick on another.
+struct BootstrapCall {
+  size_t from = 0;
+  size_t to = 0;
+  BootstrapChoice choice;
+  std::string failure;
+};
+
 struct Survey {
   std::vector<SurveyedHost> hosts;
   std::vector<Reach> reaches;  // of every pair
   std::vector<Measurement> measurements;
+  std::vector<BootstrapCall> bootstrapCalls;
   std::optional<size_t> tensorGroupSize;  // of the job that the user means to run; it divides the number of hosts
 
   const HostSummary& summary(PortId port) const { return hosts[port.host].summary; }
@@ -92,7 +105,5 @@ std::optional<double> ceilingMbps(const SurveyedHost& first, const SurveyedHost&
 std::string rateText(double mbps);
 // "a; b; c; d; and 3 more"
 std::string listCases(std::vector<std::string> cases);
-// Unless the finding names it already.
-void addHost(Diagnosed& finding, const std::string& host);
 
 }  // namespace spark::cluster

@@ -2,16 +2,15 @@
 
 #include "tools/cluster/cabling.h"
 #include "tools/cluster/speed.h"
-#include "tools/host/snapshot_file.h"
 
 namespace spark::cluster {
 namespace {
 
-LanePair lanesFor(const Measurement& measurement) {
-  LanePair pair{measurement.link.first.host, measurement.link.second.host};
+SessionPair sessionsFor(const Measurement& measurement) {
+  SessionPair pair{measurement.link.first.host, measurement.link.second.host};
   for (const Trial& trial : measurement.trials) {
-    LanePlan& ours = pair.firstPlans.emplace_back(LanePlan{.purpose = LanePlan::Purpose::kMeasure});
-    LanePlan& theirs = pair.secondPlans.emplace_back(LanePlan{.purpose = LanePlan::Purpose::kMeasure});
+    SessionPlan& ours = pair.firstPlans.emplace_back(SessionPlan{.purpose = SessionPlan::Purpose::kMeasure});
+    SessionPlan& theirs = pair.secondPlans.emplace_back(SessionPlan{.purpose = SessionPlan::Purpose::kMeasure});
     for (const Candidate& path : trial.paths) {
       ours.halves.push_back(path.local.half);
       ours.paths.push_back(path);
@@ -23,14 +22,14 @@ LanePair lanesFor(const Measurement& measurement) {
 }
 
 void connectTrials(AgentPool& agents, std::vector<Measurement>& round) {
-  std::vector<LanePair> pairs;
-  for (const Measurement& measurement : round) pairs.push_back(lanesFor(measurement));
-  const std::vector<std::vector<JoinedLane>> joined = joinLanes(agents, pairs);
+  std::vector<SessionPair> pairs;
+  for (const Measurement& measurement : round) pairs.push_back(sessionsFor(measurement));
+  const std::vector<std::vector<JoinedSession>> joined = joinSessions(agents, pairs);
   for (size_t index = 0; index < round.size(); index++) {
-    for (size_t lane = 0; lane < joined[index].size(); lane++) {
-      Trial& trial = round[index].trials[lane];
-      trial.failure = joined[index][lane].failure;
-      if (trial.failure.empty() && joined[index][lane].paths.size() < trial.paths.size())
+    for (size_t session = 0; session < joined[index].size(); session++) {
+      Trial& trial = round[index].trials[session];
+      trial.failure = joined[index][session].failure;
+      if (trial.failure.empty() && joined[index][session].paths.size() < trial.paths.size())
         trial.failure = "only one of the halves passed a second probe";
     }
   }
@@ -41,7 +40,8 @@ void record(Trial& trial, Flow flow, const Outcome& first, const Outcome& second
   trial.samples[flow].push_back(
       {first.mbps + second.mbps,
        {first.counted.packets + second.counted.packets, first.counted.lossEvents + second.counted.lossEvents,
-        first.counted.congestionEvents + second.counted.congestionEvents}});
+        first.counted.congestionEvents + second.counted.congestionEvents},
+       (first.counted.packets == 0) != (second.counted.packets == 0)});
 }
 
 // One run on each link that needs one. False if none does.
@@ -52,7 +52,7 @@ bool runOnce(AgentPool& agents, const Survey& survey, std::vector<Measurement>& 
     const std::optional<NextRun> next = nextRun(survey, measurement);
     if (!next) continue;
     runs.emplace_back(&measurement.trials[next->trial], next->flow);
-    Run run{.lane = static_cast<uint8_t>(next->trial),
+    Run run{.session = static_cast<uint8_t>(next->trial),
             .sends = next->flow != kBackward,
             .receives = next->flow != kForward,
             .duration = duration};
@@ -69,49 +69,78 @@ bool runOnce(AgentPool& agents, const Survey& survey, std::vector<Measurement>& 
 }  // namespace
 
 std::vector<SurveyedHost> examineHosts(AgentPool& agents) {
-  std::vector<AgentPool::Question> questions;
-  for (size_t member = 0; member < agents.members().size(); member++) questions.push_back({member, Examine{}});
   std::vector<SurveyedHost> hosts;
-  for (const Examined& examined : agents.ask<Examined>(questions)) {
+  for (Examined& examined : agents.askAll<Examined>(Examine{})) {
     const AgentPool::Member& member = agents.members()[hosts.size()];
-    try {
-      Examination examination = parseSnapshot(join(examined.pieces, ""), "its snapshot");
-      examination.version = member.version;
-      hosts.push_back(makeSurveyedHost(member.name, std::move(examination)));
-    } catch (const Failure& failure) {
-      throw agents.nonsenseFrom(hosts.size(), failure.what());
-    }
+    examined.examination.version = member.version;
+    hosts.push_back(makeSurveyedHost(member.name, std::move(examined.examination)));
   }
   return hosts;
 }
 
-std::vector<std::vector<JoinedLane>> joinLanes(AgentPool& agents, const std::vector<LanePair>& pairs) {
+std::vector<BootstrapCall> callBootstraps(AgentPool& agents, const Survey& survey) {
+  const auto cannotBeCalled = [](const BootstrapChoice& choice) {
+    return choice.interface.empty() || choice.staysOnHost() || choice.address.isV6LinkLocal();
+  };
+  std::vector<std::vector<BootstrapChoice>> choices;
   std::vector<AgentPool::Question> questions;
-  for (const LanePair& pair : pairs) {
-    questions.push_back({pair.first, OpenLanes{pair.firstPlans}});
-    questions.push_back({pair.second, OpenLanes{pair.secondPlans}});
+  for (const SurveyedHost& host : survey.hosts) {
+    std::vector<BootstrapChoice>& own = choices.emplace_back(bootstrapChoices(host.examination));
+    // No job spans hosts then, and that host has a finding of its own.
+    if (own.empty() || cannotBeCalled(own[0])) return {};
+    std::erase_if(own, cannotBeCalled);
+    OpenPorts request;
+    for (const BootstrapChoice& choice : own) request.addresses.push_back(choice.address);
+    questions.push_back({questions.size(), request});
+  }
+  const std::vector<OpenedPorts> opened = agents.ask<OpenedPorts>(questions);
+
+  std::vector<BootstrapCall> calls;
+  for (AgentPool::Question& question : questions) {
+    CallPorts request;
+    for (size_t to = 0; to < opened.size(); to++)
+      for (size_t at = 0; at < std::min(choices[to].size(), opened[to].ports.size()); at++) {
+        if (to == question.member || opened[to].ports[at].number == 0) continue;
+        request.ports.push_back({choices[to][at].address, opened[to].ports[at].number});
+        calls.push_back({question.member, to, choices[to][at]});
+      }
+    question.request = request;
+  }
+  std::vector<CalledPorts> called = agents.ask<CalledPorts>(questions, kCallTime);
+  std::vector<size_t> taken(called.size());
+  for (BootstrapCall& call : calls) {
+    if (taken[call.from] == called[call.from].failures.size()) throw agents.nonsenseFrom(call.from, "too few calls");
+    call.failure = called[call.from].failures[taken[call.from]++];
+  }
+  return calls;
+}
+
+std::vector<std::vector<JoinedSession>> joinSessions(AgentPool& agents, const std::vector<SessionPair>& pairs) {
+  std::vector<AgentPool::Question> questions;
+  for (const SessionPair& pair : pairs) {
+    questions.push_back({pair.first, OpenSessions{pair.firstPlans}});
+    questions.push_back({pair.second, OpenSessions{pair.secondPlans}});
   }
   const std::vector<Handles> handles = agents.ask<Handles>(questions);
-  for (size_t index = 0; index < questions.size(); index++) questions[index].request = Join{handles[index ^ 1].lanes};
+  for (size_t index = 0; index < questions.size(); index++)
+    questions[index].request = Join{handles[index ^ 1].sessions};
   const std::vector<Joined> joined = agents.ask<Joined>(questions, kJoinTime);
 
-  std::vector<std::vector<JoinedLane>> results;
+  std::vector<std::vector<JoinedSession>> results;
   for (size_t index = 0; index < questions.size(); index++) {
-    const std::vector<JoinedLane>& lanes = joined[index].lanes;
-    if (lanes.size() != pairs[index / 2].firstPlans.size())
-      throw agents.nonsenseFrom(questions[index].member, "the wrong number of lanes");
-    if (index % 2 == 0) results.push_back(lanes);
-    for (size_t lane = 0; lane < lanes.size(); lane++)
-      if (results.back()[lane].failure.empty()) results.back()[lane].failure = lanes[lane].failure;
+    const std::vector<JoinedSession>& sessions = joined[index].sessions;
+    if (sessions.size() != pairs[index / 2].firstPlans.size())
+      throw agents.nonsenseFrom(questions[index].member, "the wrong number of sessions");
+    if (index % 2 == 0) results.push_back(sessions);
+    for (size_t session = 0; session < sessions.size(); session++)
+      if (results.back()[session].failure.empty()) results.back()[session].failure = sessions[session].failure;
   }
   return results;
 }
 
 std::vector<Measurement> measureLinks(AgentPool& agents, const Survey& survey, Duration eachRun, Progress& progress) {
   // A probe that is still being tried would show in the counters.
-  std::vector<AgentPool::Question> closings;
-  for (size_t member = 0; member < agents.members().size(); member++) closings.push_back({member, OpenLanes{}});
-  agents.ask<Handles>(closings);
+  agents.askAll<Handles>(OpenSessions{});
 
   std::vector<Measurement> measurements;
   const std::vector<std::vector<Link>> rounds = planRounds(Cabling(survey));

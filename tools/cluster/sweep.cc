@@ -36,7 +36,7 @@ class Sweeper {
     std::vector<SurveyedHost> hosts = examineHosts(agents_);
     sweep_.from = std::move(hosts[here_]);
     sweep_.to = std::move(hosts[1 - here_]);
-    const JoinedLane joined = joinLanes(agents_, {{here_, 1 - here_, {LanePlan{}}, {LanePlan{}}}})[0][0];
+    const JoinedSession joined = joinSessions(agents_, {{here_, 1 - here_, {SessionPlan{}}, {SessionPlan{}}}})[0][0];
     if (!joined.failure.empty()) throw Failure(Failure::Kind::kSystem, joined.failure);
     sweep_.paths = joined.paths;
     sweep_.ceilingMbps = ceilingMbps(sweep_.from, sweep_.to, sweep_.paths);

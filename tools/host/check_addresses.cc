@@ -1,16 +1,15 @@
 // Addresses, ARP, a pinned GID and bonds, judged on the summary that the plugin would send to a peer.
 #include "spark/text.h"
+#include "tools/cluster/addressing.h"
+#include "tools/host/bootstrap.h"
 #include "tools/host/checkup.h"
-#include "tools/host/remedies.h"
+#include "tools/host/container_remedies.h"
 #include "topology/halves.h"
 #include "topology/subnets.h"
 #include "topology/wording.h"
 
 namespace spark::inline tools {
 namespace {
-
-constexpr size_t kThirdOctet = Address::kV4Offset + 2;
-constexpr size_t kLastOctet = Address::kV4Offset + 3;
 
 bool isUsableGid(const GidSummary& entry) { return entry.gid.type == GidType::kRoceV2 && entry.assigned; }
 
@@ -20,64 +19,9 @@ bool hasGid(const HalfSummary& half, bool linkLocal) {
   });
 }
 
-// Proposes addresses such that two hosts, each on its own, come to the same subnet and different addresses in it.
-class AddressPlanner {
- public:
-  explicit AddressPlanner(const HostSnapshot& host) : host_(host) {
-    for (const Interface& interface : host.interfaces)
-      for (const InterfaceAddress& owned : interface.addresses)
-        if (owned.address.isV4()) taken_.push_back(owned);
-  }
-
-  // Empty if nothing is free.
-  std::string propose(const HostSummary& summary, const HalfSummary& half) {
-    const HalfSummary* twin = twinOf(summary, half);
-    // A single cable may join port 0 to port 1.
-    const int cable = summary.portsUp() > 1 ? half.port % 64 : 0;
-    const int side = twin && twin < &half ? 1 : 0;
-    std::vector<InterfaceAddress> offers;
-    // Beside the twin's subnet, as NVIDIA's guide has it.
-    for (const GidSummary& entry : twin ? twin->gids : std::vector<GidSummary>{}) {
-      const Address& address = entry.gid.address;
-      const bool selfAssigned = address.bytes[Address::kV4Offset] == 169;
-      if (!isUsableGid(entry) || !address.isV4() || selfAssigned) continue;
-      for (const int step : {side == 1 ? 1 : -1, 100}) {
-        offers.push_back({address, std::max<uint8_t>(entry.prefixLength, 24)});
-        offers.back().address.bytes[kThirdOctet] += static_cast<uint8_t>(step);
-      }
-    }
-    for (const char* network : {"192.168.%d.%d", "172.30.%d.%d", "10.250.%d.%d"})
-      offers.push_back({*Address::parse(format(network, 100 + 2 * cable + side, hostNumber())), 24});
-
-    const auto free = std::ranges::find_if(offers, [&](const InterfaceAddress& offer) {
-      return std::ranges::none_of(taken_, [&](const InterfaceAddress& owned) {
-        return commonPrefix(offer.address, owned.address) >= std::min(offer.prefixLength, owned.prefixLength);
-      });
-    });
-    if (free == offers.end()) return "";
-    taken_.push_back(*free);
-    return format("%s/%d", free->address.text().c_str(), free->prefixLength);
-  }
-
- private:
-  // That of its management address, which no other host there has.
-  int hostNumber() const {
-    for (const Interface& interface : host_.interfaces) {
-      if (interface.kind != Interface::Kind::kWired && interface.kind != Interface::Kind::kWireless) continue;
-      if (std::ranges::count(host_.halves, interface.name, &HalfInfo::interface) != 0) continue;
-      for (const InterfaceAddress& owned : interface.addresses)
-        if (const int last = owned.address.bytes[kLastOctet]; owned.address.isV4() && last % 255 != 0) return last;
-    }
-    return static_cast<int>(host_.halves.front().nodeGuid % 251) + 1;
-  }
-
-  const HostSnapshot& host_;
-  std::vector<InterfaceAddress> taken_;
-};
-
 class AddressChecks {
  public:
-  explicit AddressChecks(Checkup& checkup) : checkup_(checkup), examined_(checkup.examined), planner_(examined_.host) {
+  explicit AddressChecks(Checkup& checkup) : checkup_(checkup), examined_(checkup.examined) {
     Settings settings = checkup.reading.settings;
     settings.ibDisable = false;
     summary_ = summarize(examined_.host, settings);
@@ -86,15 +30,16 @@ class AddressChecks {
   }
 
   void run() {
-    const std::vector<Diagnosed> bonds = findBonds();
+    const std::vector<Finding> bonds = findBonds();
     // The members of a bond have no addresses of their own.
-    if (!bonds.empty()) {
-      checkup_.skip("addresses", "the halves are in a bond");
+    if (const std::optional<Finding> hidden = findHiddenInterfaces(); hidden || !bonds.empty()) {
+      hidden ? checkup_.report("addresses", {*hidden}) : checkup_.skip("addresses", "the halves are in a bond");
     } else {
-      std::vector<Diagnosed> findings;
-      for (const auto& finding : {findBare(false), findBare(true), findArpFlux(), findBadPin()})
+      std::vector<Finding> findings;
+      for (const auto& finding : {findBare(false), findBare(true), findBadPin(), findSharedManagementSubnet()})
         if (finding) findings.push_back(*finding);
       checkup_.report("addresses", findings);
+      if (const std::optional<Finding> flux = findArpFlux()) checkup_.report("ARP", {*flux});
     }
     if (!examined_.interfaceDetails) return checkup_.skip("bonds", kNotInSnapshot);
     checkup_.report("bonds", bonds);
@@ -103,19 +48,55 @@ class AddressChecks {
  private:
   const std::string& interfaceOf(const HalfSummary& half) const { return examined_.half(half.name)->interface; }
 
-  std::optional<Diagnosed> findBare(bool linkLocal) {
+  // A macvlan on a half is enough: the half's GIDs then name that interface.
+  std::optional<Finding> findHiddenInterfaces() const {
+    if (!examined_.inContainer() || examined_.host.interfaces.empty()) return std::nullopt;
     std::vector<std::string> names;
-    RemedySteps steps;
+    for (const HalfSummary* half : halves_) {
+      const auto carriesIt = [&](const Interface& interface) {
+        return isOnHalf(interface, *examined_.half(half->name));
+      };
+      if (std::ranges::none_of(examined_.host.interfaces, carriesIt)) names.push_back(half->name);
+    }
+    if (names.empty()) return std::nullopt;
+    return Finding{.cause = Cause::kInterfacesHidden,
+                   .evidence = "the network interface of " + listSome(names, 4) + " is not in this container",
+                   .cost = "RoCE needs that interface and its addresses, so the job gets no RDMA there",
+                   .remedy = containerRemedy(examined_.place(), Lack::kInterfaces)};
+  }
+
+  std::optional<Finding> findSharedManagementSubnet() const {
+    for (const Interface& other : examined_.host.interfaces) {
+      if (!other.up || isOnAHalf(other, examined_.host)) continue;
+      for (const InterfaceAddress& owned : other.addresses)
+        for (const HalfSummary* half : halves_)
+          for (const GidSummary& entry : half->gids)
+            if (owned.address.isV4() && isUsableGid(entry) && entry.gid.address != owned.address &&
+                inOneSubnet(entry, {{owned.address}, owned.prefixLength}))
+              return Finding{.cause = Cause::kManagementSharesSubnet,
+                             .evidence = other.name + " is in the same subnet as " + interfaceOf(*half) +
+                                         ", the interface of " + half->name,
+                             .cost =
+                                 "Linux sends all traffic for that subnet through one of the two, so ssh and the "
+                                 "job's bootstrap can take the QSFP cable, or RoCE can miss it",
+                             .remedy = "give the halves subnets that no other interface is in"};
+    }
+    return std::nullopt;
+  }
+
+  std::optional<Finding> findBare(bool linkLocal) const {
+    std::vector<std::string> names;
+    std::vector<Subject> subjects;
     for (const HalfSummary* half : halves_) {
       if (hasGid(*half, false) || hasGid(*half, true) != linkLocal) continue;
       const std::string& interface = interfaceOf(*half);
       names.push_back(half->name + (interface.empty() ? "" : " (" + interface + ")"));
-      if (const std::string cidr = planner_.propose(summary_, *half); !cidr.empty())
-        appendSteps(steps, addressSteps(examined_, interface, cidr));
+      subjects.push_back({examined_.host.name, half->name});
     }
     if (names.empty()) return std::nullopt;
-    return Diagnosed{
-        .cause = "half-without-address",
+    return Finding{
+        .cause = Cause::kHalfWithoutAddress,
+        .subjects = subjects,
         .evidence = listSome(names, 4) + (names.size() > 1 ? " have" : " has") +
                     (linkLocal ? " only a link-local IPv6 address" : " no IP address, not even a link-local one"),
         .cost = linkLocal ? "none while the plugin can use that, which crosses no router and goes at each failed try "
@@ -125,35 +106,34 @@ class AddressChecks {
         .remedy =
             "give each such half an address in a subnet of its own, and the other end of its cable one in the "
             "same subnet",
-        .steps = steps,
-        .advice = linkLocal};
+        .changes = cluster::AddressPlan::guessFor(examined_).changesFor(subjects),
+        .severity = problemIf(!linkLocal)};
   }
 
   // The plugin goes round ARP flux by link-local addresses, except on a VLAN.
-  std::optional<Diagnosed> findArpFlux() const {
+  std::optional<Finding> findArpFlux() const {
     for (const HalfSummary* half : halves_) {
       const InterfaceDetails* details = examined_.detailsOfInterface(interfaceOf(*half));
       if (!details || details->arpIgnore != 0) continue;
       for (const GidSummary& entry : half->gids) {
         if (!isUsableGid(entry) || !exposedToArpFlux(summary_, *half, entry)) continue;
         if (entry.vlan == 0 && hasGid(*half, true)) continue;
-        return Diagnosed{.cause = "arp-flux",
-                         .evidence = half->name + " shares the subnet of " + entry.gid.address.text() +
-                                     " with another half, and arp_ignore is 0",
-                         .cost = "the wrong half may answer ARP, and a rail then has to be replaced",
-                         .remedy = kArpFluxRemedy,
-                         .steps = strictArpSteps(examined_),
-                         .advice = true};
+        return Finding{.cause = Cause::kArpFlux,
+                       .evidence = half->name + " shares the subnet of " + entry.gid.address.text() +
+                                   " with another half, and arp_ignore is 0",
+                       .cost = "the wrong half may answer ARP, and a rail then has to be replaced",
+                       .remedy = kArpFluxRemedy,
+                       .changes = {{change::StrictArp{}}}};
       }
     }
     return std::nullopt;
   }
 
-  std::optional<Diagnosed> findBadPin() const {
+  std::optional<Finding> findBadPin() const {
     const std::string name = "NCCL_IB_GID_INDEX";
-    Diagnosed finding{.cause = "gid-index-wrong",
-                      .remedy = "unset it: the plugin finds GIDs by value",
-                      .steps = unsetSteps(examined_, name)};
+    Finding finding{.cause = Cause::kGidIndexWrong,
+                    .remedy = "unset it: the plugin finds GIDs by value",
+                    .changes = {{change::UnsetVariable{name}}}};
     for (const HalfSummary* half : halves_) {
       const std::string fault = faultOfPin(summary_, *half);
       if (fault.empty()) continue;
@@ -165,13 +145,13 @@ class AddressChecks {
     if (halves_.empty() || !variable || !variable->value.empty()) return std::nullopt;
     finding.evidence = name + " is set but empty";
     finding.cost = "the plugin ignores it; NCCL's own transport can read it as 0, which is RoCE v1";
-    finding.advice = true;
+    finding.severity = Severity::kAdvice;
     return finding;
   }
 
   // A bond of two ports, each of one half, is a sound layout on other hardware.
-  std::vector<Diagnosed> findBonds() const {
-    std::vector<Diagnosed> findings;
+  std::vector<Finding> findBonds() const {
+    std::vector<Finding> findings;
     for (const InterfaceDetails& bond : examined_.interfaceDetails.value_or(std::vector<InterfaceDetails>{})) {
       const auto isIn = [&](const HalfSummary* half) {
         return half &&
@@ -180,20 +160,19 @@ class AddressChecks {
       const auto withTwin = [&](const HalfSummary* half) { return isIn(half) && isIn(twinOf(summary_, *half)); };
       if (bond.bondMembers.empty() || std::ranges::none_of(halves_, withTwin)) continue;
       findings.push_back(
-          {.cause = "halves-bonded",
+          {.cause = Cause::kHalvesBonded,
            .evidence =
                "both halves of a port are in the bond " + bond.name + " (" + listSome(bond.bondMembers, 4) + ")",
            .cost = "a bond helps only TCP, and takes the halves' own addresses; RDMA can lose half of its bandwidth",
            .remedy = "logged in over another interface, remove the bond and its configuration; then run doctor again "
                      "to address each half",
-           .steps = unbondSteps(examined_, bond.name)});
+           .changes = {{change::RemoveBond{bond.name}}}});
     }
     return findings;
   }
 
   Checkup& checkup_;
   const Examination& examined_;
-  AddressPlanner planner_;
   HostSummary summary_;
   std::vector<const HalfSummary*> halves_;  // the RoCE halves that a job would use
 };

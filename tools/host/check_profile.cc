@@ -14,8 +14,7 @@ std::set<std::string> releasesToCompare(const Examination& host, const Profile& 
   std::set<std::string> running, installed;
   for (const NcclLibrary& library : host.libraries.value_or(LibraryFacts{}).nccl)
     if (!library.release.empty()) (library.running ? running : installed).insert(library.release);
-  const bool inContainer = host.system && host.system->container;
-  return running.empty() && (inContainer || !profile.inImage) ? installed : running;
+  return running.empty() && (host.inContainer() || !profile.inImage) ? installed : running;
 }
 
 }  // namespace
@@ -33,19 +32,18 @@ std::optional<Profile> profileOf(const Examination& host) {
   return text.empty() ? std::nullopt : std::optional(parseProfile(text));
 }
 
-Diagnosed staleProfile(const Profile& profile, const std::string& then, const std::string& now) {
-  return {.cause = "profile-stale",
+Finding staleProfile(const Profile& profile, const std::string& then, const std::string& now) {
+  return {.cause = Cause::kProfileStale,
           .evidence = format("the profile that ends in %08x was measured %s, but %s", profile.checksum(), then.c_str(),
                              now.c_str()),
           .cost = "its choices may now be slower than the defaults",
-          .remedy = "run spark-net tune --save again with the job's hosts, or set NCCL_SPARK_PROFILE=none",
-          .advice = true};
+          .remedy = "run spark-net tune --save again with the job's hosts, or set NCCL_SPARK_PROFILE=none"};
 }
 
 void checkProfile(Checkup& checkup) {
   const std::optional<Profile> profile = profileOf(checkup.examined);
   if (!profile) return;
-  std::vector<Diagnosed> findings;
+  std::vector<Finding> findings;
   const std::set<std::string> releases = releasesToCompare(checkup.examined, *profile);
   if (releases.empty()) {
     checkup.skip("the profile's NCCL release",

@@ -2,7 +2,7 @@
 #include "settings/channel_plan.h"
 #include "spark/text.h"
 #include "tools/host/checkup.h"
-#include "tools/host/remedies.h"
+#include "tools/host/container_remedies.h"
 #include "topology/hca_list.h"
 #include "topology/obstacles.h"
 #include "topology/wording.h"
@@ -20,20 +20,16 @@ void checkMemlock(Checkup& checkup) {
   if (advice.empty() || *examined.host.memlockBytes >= kEnoughCommunicators * kCommunicatorBytes)
     return checkup.report("memlock", {});
 
-  const bool container = inContainer(examined);
-  Diagnosed finding{.cause = "memlock-low",
-                    .evidence = advice.substr(0, advice.find(';')),
-                    .cost = format("a communicator needs about %d MiB, and past the limit ibv_reg_mr fails with ENOMEM",
-                                   static_cast<int>(kCommunicatorBytes >> 20)),
-                    .remedy = container ? "start the container with --ulimit memlock=-1"
-                                        : "lift it for this shell and for later logins; a systemd service needs "
-                                          "LimitMEMLOCK=infinity, and a container --ulimit memlock=-1",
-                    .advice = !container && !checkup.jobsStartHere()};
-  if (!container)
-    finding.steps = {
-        rootStep(examined, "prlimit --pid $$ --memlock=unlimited"),
-        {examined.host.name, "printf '%s - memlock unlimited\\n' '*' root | " +
-                                 rootStep(examined, "tee /etc/security/limits.d/90-spark-net.conf").command}};
+  const bool container = examined.inContainer();
+  Finding finding{.cause = Cause::kMemlockLow,
+                  .evidence = advice.substr(0, advice.find(';')),
+                  .cost = format("a communicator needs about %d MiB, and past the limit ibv_reg_mr fails with ENOMEM",
+                                 static_cast<int>(kCommunicatorBytes >> 20)),
+                  .remedy = container ? containerRemedy(examined.place(), Lack::kMemlock)
+                                      : "lift it for this shell and for later logins; a systemd service needs "
+                                        "LimitMEMLOCK=infinity, and a container --ulimit memlock=-1",
+                  .severity = problemIf(container || checkup.jobsStartHere())};
+  if (!container || examined.place() == Place::kRootless) finding.changes = {{change::LiftMemlock{}}};
   checkup.report("memlock", {finding});
 }
 
@@ -45,15 +41,12 @@ void checkKernelMemory(Checkup& checkup) {
   const uint64_t total = examined.system->cmaTotalKib.value_or(0);
   const uint64_t free = examined.system->cmaFreeKib.value_or(0);
   if (free <= total) return checkup.report(check, {});
-  Diagnosed finding{.cause = "cma-miscounted",
-                    .evidence = "/proc/meminfo has CmaFree (" + std::to_string(free) + " kB) above CmaTotal (" +
-                                std::to_string(total) + " kB) on kernel " + examined.system->kernel,
-                    .cost = "ibv_reg_mr can fail with ENOMEM whatever the memlock limit",
-                    .remedy = "add kho=off to the host's kernel command line, and reboot"};
-  if (!inContainer(examined))
-    finding.steps = {writeStep(examined, "/etc/default/grub.d/90-spark-net.cfg",
-                               "GRUB_CMDLINE_LINUX=\"$GRUB_CMDLINE_LINUX kho=off\""),
-                     rootStep(examined, "update-grub")};
+  Finding finding{.cause = Cause::kCmaMiscounted,
+                  .evidence = "/proc/meminfo has CmaFree (" + std::to_string(free) + " kB) above CmaTotal (" +
+                              std::to_string(total) + " kB) on kernel " + examined.system->kernel,
+                  .cost = "ibv_reg_mr can fail with ENOMEM whatever the memlock limit",
+                  .remedy = "add kho=off to the host's kernel command line, and reboot",
+                  .changes = {{change::TurnOffKho{}}}};
   checkup.report(check, {finding});
 }
 
@@ -84,7 +77,7 @@ CpuSet cpusNearPorts(const Checkup& checkup) {
 }
 
 // Completes `finding` if a process may use none of the `good` CPUs.
-void addMisbound(const Checkup& checkup, const CpuSet& good, Diagnosed finding, std::vector<Diagnosed>& findings) {
+void addMisbound(const Checkup& checkup, const CpuSet& good, Finding finding, std::vector<Finding>& findings) {
   const Examination& examined = checkup.examined;
   const CpuSet proxyCpus = parseCpuList(valueIn(checkup.environment, "NCCL_PROXY_CPUSET")).value_or(CpuSet());
   std::vector<std::string> bound;
@@ -97,10 +90,9 @@ void addMisbound(const Checkup& checkup, const CpuSet& good, Diagnosed finding, 
                                               : "this process";
     bound.push_back(who + " is bound to CPU " + cpuListText(cpus));
     if (ours && proxyCpus.any()) {
-      appendSteps(finding.steps, unsetSteps(examined, "NCCL_PROXY_CPUSET"));
+      finding.changes.push_back({change::UnsetVariable{"NCCL_PROXY_CPUSET"}});
     } else if (!ours) {
-      finding.steps.push_back(
-          rootStep(examined, format("taskset -a -p -c %s %u", cpuListText(good).c_str(), process.id)));
+      finding.changes.push_back({change::Rebind{process.id, cpuListText(good)}});
     }
   }
   if (bound.empty()) return;
@@ -108,8 +100,7 @@ void addMisbound(const Checkup& checkup, const CpuSet& good, Diagnosed finding, 
   finding.remedy =
       "start jobs with mpirun --bind-to none, which the last command makes Open MPI 4's default, or set "
       "NCCL_PROXY_CPUSET to those CPUs";
-  finding.steps.push_back(
-      {examined.host.name, "mkdir -p ~/.openmpi && echo hwloc_base_binding_policy=none >> ~/.openmpi/mca-params.conf"});
+  finding.changes.push_back({change::UnbindMpi{}});
   findings.push_back(std::move(finding));
 }
 
@@ -118,14 +109,14 @@ void checkBinding(Checkup& checkup) {
   const std::optional<CpuFacts>& cpus = checkup.examined.cpus;
   if (!cpus) return checkup.skip(check, kNotInSnapshot);
   if (!cpus->error.empty()) return checkup.skip(check, cpus->error);
-  std::vector<Diagnosed> findings;
+  std::vector<Finding> findings;
   addMisbound(checkup, fastCpus(cpus->kinds),
-              {.cause = "bound-to-slow-cores",
+              {.cause = Cause::kBoundToSlowCores,
                .evidence = "; the fast cores are ",
                .cost = "NCCL's proxy thread polls on a slow core, which adds latency and jitter to every collective"},
               findings);
   addMisbound(checkup, cpusNearPorts(checkup),
-              {.cause = "bound-to-far-node",
+              {.cause = Cause::kBoundToFarNode,
                .evidence = "; the ports' NUMA node has CPUs ",
                .cost = "every buffer and completion crosses between NUMA nodes, which costs latency and bandwidth"},
               findings);
@@ -140,32 +131,22 @@ void checkCpuLatency(Checkup& checkup) {
   const Examination& examined = checkup.examined;
   if (!examined.system || !examined.system->cpuLatencyDevice) return checkup.skip(check, kNotInSnapshot);
   const Access access = *examined.system->cpuLatencyDevice;
-  const bool container = inContainer(examined);
+  const bool container = examined.inContainer();
   // A kernel without the device has no idle states to limit.
   if (!checkup.reading.settings.holdCpuLatency || access == Access::kWritable ||
       (access == Access::kAbsent && !container))
     return checkup.report(check, {});
 
   const std::string device = kCpuLatencyDevice;
-  Diagnosed finding{
-      .cause = "cpu-latency-denied",
+  Finding finding{
+      .cause = Cause::kCpuLatencyDenied,
       .evidence =
           access == Access::kAbsent ? "this container has no " + device : "this user may not write to " + device,
       .cost =
           "jobs started here cannot keep the CPUs out of deep idle states, which adds about 1 ms to each decode step",
-      .advice = true};
-  if (access == Access::kAbsent) {
-    finding.remedy = "start the container with --device " + device + ", as spark-net docker-args does";
-  } else if (container) {
-    finding.remedy = "run the job as root in the container, or give its group write access to the device on the host";
-  } else {
-    finding.remedy = "give your group write access to it; jobs that run as root in a container need no change";
-    finding.steps = {
-        rootStep(examined, "chgrp \"$(id -g)\" " + device),
-        rootStep(examined, "chmod g+rw " + device),
-        {examined.host.name, R"sh(printf 'KERNEL=="cpu_dma_latency", GROUP="%s", MODE="0660"\n' "$(id -gn)" | )sh" +
-                                 rootStep(examined, "tee /etc/udev/rules.d/90-spark-net-cpu-latency.rules").command}};
-  }
+      .remedy = container ? containerRemedy(examined.place(), Lack::kCpuLatency)
+                          : "give your group write access to it; jobs that run as root in a container need no change"};
+  if (!container || examined.place() == Place::kRootless) finding.changes = {{change::AllowCpuLatency{}}};
   checkup.report(check, {finding});
 }
 

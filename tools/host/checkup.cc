@@ -1,7 +1,6 @@
 #include "tools/host/checkup.h"
 
 #include "spark/text.h"
-#include "tools/host/remedies.h"
 #include "topology/wording.h"
 
 namespace spark::inline tools {
@@ -12,14 +11,17 @@ Checkup::Checkup(const Examination& examination)
       reading(examination.reading()),
       choice(pluginChoice(environment)) {}
 
-void Checkup::report(const std::string& check, std::vector<Diagnosed> findings) {
-  if (findings.empty()) diagnosis.fine.push_back(check);
-  for (Diagnosed& finding : findings) {
-    finding.hosts = {examined.host.name};
-    finding.check = check;
-    if (runsOutsideContainer(examined, finding.steps)) finding.remedy += "; run the commands outside the container";
-    diagnosis.findings.push_back(std::move(finding));
+void Checkup::report(const std::string& check, std::vector<Finding> findings) {
+  for (Finding& finding : findings) {
+    finding.addHost(examined.host.name);
+    for (Change& change : finding.changes) change.host = examined.host.name;
   }
+  diagnosis.report(check, findings);
+}
+
+bool Checkup::misread(const std::string& name) const {
+  const NcclVariable* variable = examined.variable(name);
+  return variable && isMisread(*variable);
 }
 
 void Checkup::skip(const std::string& check, const std::string& why) {
@@ -38,8 +40,10 @@ Diagnosis diagnoseHost(const Examination& examination) {
   Checkup checkup(examination);
   checkPorts(checkup);
   checkNccl(checkup);
+  checkBootstrap(checkup);
   checkProfile(checkup);
   checkSystem(checkup);
+  checkup.diagnosis.hosts[examination.host.name] = std::make_shared<Examination>(examination);
   return std::move(checkup.diagnosis);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "settings/reading.h"
+#include "tools/diagnosis.h"
 #include "tools/host/examination.h"
 #include "tools/host/plugin_choice.h"
 
@@ -13,8 +14,8 @@ class Checkup {
  public:
   explicit Checkup(const Examination& examination);
 
-  // Records what a check found, which makes it fine if that is nothing.
-  void report(const std::string& check, std::vector<Diagnosed> findings);
+  // As in a Diagnosis. The findings and their changes are taken to be about this host.
+  void report(const std::string& check, std::vector<Finding> findings);
   void skip(const std::string& check, const std::string& why);
 
   // Jobs often run in containers, with libraries and limits of their own. What is wrong with those of a shell fails
@@ -23,6 +24,9 @@ class Checkup {
   // Adds where a variable is set, if that is known: "NCCL_NET=IB (in /etc/nccl.conf)".
   std::string describeVariable(const std::string& name) const;
 
+  // Whether a finding about it would only repeat that of a line of nccl.conf which NCCL misreads.
+  bool misread(const std::string& name) const;
+
   const Examination& examined;
   const Environment environment;
   const Reading reading;
@@ -30,9 +34,12 @@ class Checkup {
   Diagnosis diagnosis;
 };
 
+bool isMisread(const NcclVariable& variable);
+
 void checkPorts(Checkup& checkup);
 // For a host with a port that is up.
 void checkAddresses(Checkup& checkup);
+void checkBootstrap(Checkup& checkup);
 void checkNccl(Checkup& checkup);
 void checkProfile(Checkup& checkup);
 void checkSystem(Checkup& checkup);

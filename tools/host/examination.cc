@@ -95,7 +95,7 @@ Examination examineThisHost() {
   Examination examination = glanceAt(*system.host);
   examination.halfDetails =
       readHalfDetails(*system.host, examination.host, "", [] { std::this_thread::sleep_for(500ms); });
-  examination.interfaceDetails = readInterfaceDetails(examination.host, "");
+  examination.interfaceDetails = readInterfaceDetails(examination.host, "", listProfiles());
   examination.system = readSystem("");
   const NcclProcesses running = findNcclProcesses("");
   examination.libraries = readLibraries(examination.environment(), running.libraries);

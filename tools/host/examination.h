@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "settings/reading.h"
-#include "tools/diagnosis.h"
+#include "tools/console.h"
 #include "tools/host/cpu_set.h"
 #include "topology/snapshot.h"
 
@@ -29,8 +29,13 @@ struct InterfaceDetails {
   uint32_t arpIgnore = 0;  // the value in force: the greater of its own and that of "all"
   std::vector<std::string> bondMembers;
   bool inNetplan = false;
-  std::string connection;  // the UUID of its NetworkManager profile, or empty
+  std::string connection;      // the UUID of its NetworkManager profile, or empty
+  bool hasOwnProfile = false;  // that profile was saved by somebody, and is not netplan's for this name
+  bool hasMaster = false;      // it is in a bond or a bridge
 };
+
+// Where the command runs, which decides what a user can change, and how.
+enum class Place : uint8_t { kHost, kDocker, kRootless, kPod };
 
 struct SystemFacts {
   enum class DeviceAccess : uint8_t { kAbsent, kDenied, kWritable };
@@ -38,13 +43,17 @@ struct SystemFacts {
   std::string kernel;
   std::string architecture;
   std::string product;
-  bool container = false;
+  Place place = Place::kHost;
   bool root = false;
   bool hasNetplan = false;
   bool hasNetworkManager = false;
   std::optional<uint64_t> cmaTotalKib;
   std::optional<uint64_t> cmaFreeKib;
   std::optional<DeviceAccess> cpuLatencyDevice;
+  std::optional<std::string> defaultRoute;      // its interface; empty if there is none
+  bool nameIsLoopback = false;                  // /etc/hosts gives the host's own name a loopback address
+  bool hasNvidiaSync = false;                   // its netplan file
+  std::vector<InterfaceAddress> networksInUse;  // private ones that it reaches through a router
 };
 
 // In place of the value of a variable that is not known, and so could hold anything.
@@ -106,6 +115,8 @@ struct Examination {
   std::optional<LibraryFacts> libraries;
   std::optional<CpuFacts> cpus;
 
+  Place place() const { return system ? system->place : Place::kHost; }
+  bool inContainer() const { return place() != Place::kHost; }
   // What a job would have, nccl.conf included.
   Environment environment() const;
   Reading reading() const;
@@ -124,7 +135,5 @@ Examination glanceAtThisHost();
 Json toJson(const Examination& examination);
 // Throws Failure of kind kUsage, naming `source`.
 Examination examinationFrom(const Json& document, const std::string& source);
-
-Diagnosis diagnoseHost(const Examination& examination);
 
 }  // namespace spark::inline tools

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "settings/profile.h"
-#include "tools/host/examination.h"
+#include "tools/diagnosis.h"
 
 namespace spark::inline tools {
 
@@ -14,6 +14,6 @@ std::string portsUpText(const Examination& host);
 // Empty if it has none, or a damaged one.
 std::optional<Profile> profileOf(const Examination& host);
 // `then` and `now` complete "it was measured ..., but ...".
-Diagnosed staleProfile(const Profile& profile, const std::string& then, const std::string& now);
+Finding staleProfile(const Profile& profile, const std::string& then, const std::string& now);
 
 }  // namespace spark::inline tools

@@ -38,7 +38,10 @@ constexpr std::array kRecordedVariables{"NCCL_NET",
                                         "NCCL_DEBUG",
                                         "NCCL_CROSS_NIC",
                                         "NCCL_IB_QPS_PER_CONNECTION",
-                                        "NCCL_IB_SPLIT_DATA_ON_QPS"};
+                                        "NCCL_IB_SPLIT_DATA_ON_QPS",
+                                        "NCCL_SOCKET_FAMILY",
+                                        "GLOO_SOCKET_IFNAME",
+                                        "VLLM_HOST_IP"};
 
 // NCCL_CONF_FILE may name anything, and reading a pipe or a device might never end.
 std::vector<std::string> linesOfSmallFile(const std::string& path) {

@@ -10,7 +10,13 @@ namespace spark::inline tools {
 // Calls `wait` between two readings of the counters, if those since boot look bad.
 std::vector<HalfDetails> readHalfDetails(Host& host, const HostSnapshot& snapshot, const std::string& root,
                                          const std::function<void()>& wait);
-std::vector<InterfaceDetails> readInterfaceDetails(const HostSnapshot& snapshot, const std::string& root);
+// `profiles` is what listProfiles gives.
+std::vector<InterfaceDetails> readInterfaceDetails(const HostSnapshot& snapshot, const std::string& root,
+                                                   const std::string& profiles = "");
+// NetworkManager's, as lines of UUID:NAME:FILE. Only root may look into the folder that holds them.
+std::string listProfiles();
+// IPv4 ones: those of routes, name servers and open TCP connections.
+std::vector<InterfaceAddress> readNetworksInUse(const std::string& root);
 SystemFacts readSystem(const std::string& root);
 
 // As NCCL finds it: from the user's account, not from HOME.

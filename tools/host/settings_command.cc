@@ -7,6 +7,7 @@
 #include "settings/table.h"
 #include "spark/failure.h"
 #include "spark/text.h"
+#include "tools/command.h"
 #include "tools/host/readers.h"
 #include "tools/host/snapshot_file.h"
 

@@ -4,6 +4,7 @@
 
 #include "settings/reading.h"
 #include "spark/text.h"
+#include "tools/command.h"
 #include "tools/host/snapshot_file.h"
 #include "topology/hca_list.h"
 #include "topology/obstacles.h"

@@ -2,6 +2,7 @@
 #include <nlohmann/json.hpp>
 
 #include "spark/text.h"
+#include "tools/command.h"
 #include "tools/host/snapshot_file.h"
 
 namespace spark::inline tools {

@@ -27,29 +27,6 @@ std::string readSnapshotBytes(FILE* file, const std::string& source) {
   return text;
 }
 
-// The parser takes time with the square of an object's fields, and copying or comparing recurses.
-void requireModestShape(const std::string& text, const std::string& source) {
-  constexpr size_t kDeepest = 32;
-  constexpr size_t kMostFields = 256;
-  std::vector<size_t> fields{0};
-  bool inString = false;
-  for (size_t at = 0; at < text.size(); ++at) {
-    const char letter = text[at];
-    if (letter == '"') inString = !inString;
-    if (inString) {
-      at += letter == '\\' ? 1 : 0;
-      continue;
-    }
-    if (letter == '{' || letter == '[') fields.push_back(0);
-    if ((letter == '}' || letter == ']') && fields.size() > 1) fields.pop_back();
-    if (fields.size() > kDeepest + 1)
-      refuseSnapshot(format("%s is nested more than %zu deep, so it is not a snapshot", source.c_str(), kDeepest));
-    if (letter == ':' && fields.size() > 1 && ++fields.back() > kMostFields)
-      refuseSnapshot(
-          format("%s has an object of more than %zu fields, so it is not a snapshot", source.c_str(), kMostFields));
-  }
-}
-
 bool isUtf16(const std::string& text) {
   return text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff") ||
          (text.size() >= 4 && (text[0] == '\0') != (text[1] == '\0') && (text[0] == '\0') == (text[2] == '\0') &&
@@ -82,6 +59,28 @@ void requireReplaceable(const std::string& path) {
 }
 
 }  // namespace
+
+void requireModestShape(const std::string& text, const std::string& source) {
+  constexpr size_t kDeepest = 32;
+  constexpr size_t kMostFields = 256;
+  std::vector<size_t> fields{0};
+  bool inString = false;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const char letter = text[at];
+    if (letter == '"') inString = !inString;
+    if (inString) {
+      at += letter == '\\' ? 1 : 0;
+      continue;
+    }
+    if (letter == '{' || letter == '[') fields.push_back(0);
+    if ((letter == '}' || letter == ']') && fields.size() > 1) fields.pop_back();
+    if (fields.size() > kDeepest + 1)
+      refuseSnapshot(format("%s is nested more than %zu deep, so it is not a snapshot", source.c_str(), kDeepest));
+    if (letter == ':' && fields.size() > 1 && ++fields.back() > kMostFields)
+      refuseSnapshot(
+          format("%s has an object of more than %zu fields, so it is not a snapshot", source.c_str(), kMostFields));
+  }
+}
 
 Examination parseSnapshot(const std::string& text, const std::string& source) {
   if (text.size() > kLargestSnapshotBytes)

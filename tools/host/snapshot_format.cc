@@ -242,19 +242,29 @@ void map(Slot& slot, InterfaceDetails& details) {
   slot.field("bond_members", details.bondMembers, kShortSnapshotList);
   slot.field("in_netplan", details.inNetplan);
   slot.field("connection", details.connection);
+  slot.field("has_own_profile", details.hasOwnProfile);
+  slot.field("has_master", details.hasMaster);
 }
 
 void map(Slot& slot, SystemFacts& system) {
   slot.field("kernel", system.kernel);
   slot.field("architecture", system.architecture);
   slot.field("product", system.product);
-  slot.field("container", system.container);
+  // Snapshots of the first release say only whether it is a container.
+  bool container = system.place != Place::kHost;
+  slot.field("container", container);
+  if (slot.reading() && container) system.place = Place::kDocker;
+  slot.field("place", system.place, Words{"host", "docker", "rootless", "kubernetes"});
   slot.field("root", system.root);
   slot.field("has_netplan", system.hasNetplan);
   slot.field("has_network_manager", system.hasNetworkManager);
   slot.field("cma_total_kib", system.cmaTotalKib);
   slot.field("cma_free_kib", system.cmaFreeKib);
   slot.field("cpu_latency_device", system.cpuLatencyDevice, Words{"absent", "denied", "writable"});
+  slot.field("default_route", system.defaultRoute);
+  slot.field("name_is_loopback", system.nameIsLoopback);
+  slot.field("has_nvidia_sync", system.hasNvidiaSync);
+  slot.field("networks_in_use", system.networksInUse, kShortSnapshotList);
 }
 
 void map(Slot& slot, NcclVariable& variable) {

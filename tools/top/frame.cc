@@ -67,6 +67,9 @@ ProcessFrame makeProcessFrame(const ProcessStatus& process, const ProcessStatus*
   for (const PeerStatus& peer : process.status->peers) {
     const PeerStatus* earlier = comparable ? withKey(before->status->peers, &PeerStatus::id, peer.id) : nullptr;
     frame.peers.push_back(makePeerFrame(peer, earlier, seconds));
+    const Carried* byTcp = withKey(peer.carried, &Carried::half, kByTcp);
+    frame.peers.back().payloadOnTcp = peer.onTcp && peer.host.hostId != process.status->host.hostId &&
+                                      byTcp != nullptr && byTcp->sent + byTcp->received > 0;
   }
   for (const Forwarded& now : process.status->forwarded) {
     ForwardedRow& row = frame.forwarded.emplace_back(ForwardedRow{now});
@@ -93,17 +96,17 @@ HalfFrame makeHalfFrame(const HalfReading& half, const HalfReading* before, cons
   return frame;
 }
 
-bool troubled(const PeerFrame& peer) {
+}  // namespace
+
+bool PeerFrame::troubled() const {
   const auto failing = [](const PathStatus& path) {
     return path.state == PathState::kLost || path.state == PathState::kUnanswered;
   };
-  const PeerStatus& status = peer.status;
   // Once the last connection is closed, nothing looks for a lost path or link.
   const bool watched = status.settled && status.connections > 0;
-  return !status.failure.empty() || (watched && (!status.linkUp || std::ranges::any_of(status.paths, failing)));
+  return !status.failure.empty() || payloadOnTcp ||
+         (watched && (!status.linkUp || std::ranges::any_of(status.paths, failing)));
 }
-
-}  // namespace
 
 void keepNames(const TopReading& before, TopReading& now) {
   for (ProcessStatus& process : now.processes) {
@@ -125,7 +128,7 @@ Frame makeFrame(const TopReading& before, const TopReading& now) {
 
 bool Frame::healthy() const {
   return std::all_of(processes.begin(), processes.end(), [](const ProcessFrame& frame) {
-    return frame.process.status && std::none_of(frame.peers.begin(), frame.peers.end(), troubled);
+    return frame.process.status && std::ranges::none_of(frame.peers, &PeerFrame::troubled);
   });
 }
 

@@ -39,7 +39,11 @@ struct RailRow {
 struct PeerFrame {
   PeerStatus status;
   std::vector<RailRow> rails;
-  bool moving = false;  // payload has passed since the earlier reading
+  bool moving = false;        // payload has passed since the earlier reading
+  bool payloadOnTcp = false;  // to another host
+
+  // It has a failed connection, a lost path or control link, or payload on TCP.
+  bool troubled() const;
 };
 
 struct ForwardedRow {
@@ -64,7 +68,7 @@ struct Frame {
   std::vector<ProcessFrame> processes;
   std::vector<HalfFrame> halves;
 
-  // Every process answers, and has no failed connection and no lost path or control link.
+  // Every process answers, and has no troubled peer.
   bool healthy() const;
 };
 
@@ -79,6 +83,11 @@ std::vector<std::string> halvesNotWatched(const ProcessStatus& process);
 const char* stateName(PathStatus::State state);
 const char* awaitsName(OpenRequest::Awaits awaits);
 
+// "1.32 MB/s" and "43 s"
+std::string byteRateText(double bytesPerSecond);
+std::string ageText(Duration age);
+
+// Within 80 columns.
 void printFrame(const Console& console, const Frame& frame);
 Json toJson(const Frame& frame);
 std::string toMetrics(const Frame& frame);

@@ -29,10 +29,11 @@ Json peerJson(const PeerFrame& peer) {
               {"bytes", status.oldest->bytes},
               {"age_seconds", secondsOf(status.oldest->age)},
               {"awaits", awaitsName(status.oldest->awaits)}};
-  return {
-      {"host", status.host.name},        {"control_link_up", status.linkUp},      {"connections", status.connections},
-      {"recoveries", status.recoveries}, {"resent_messages", status.resent},      {"halves", rails},
-      {"oldest_open_request", oldest},   {"failure", textOrNull(status.failure)}, {"relays", status.relays}};
+  return {{"host", status.host.name},          {"control_link_up", status.linkUp},
+          {"connections", status.connections}, {"recoveries", status.recoveries},
+          {"resent_messages", status.resent},  {"halves", rails},
+          {"oldest_open_request", oldest},     {"failure", textOrNull(status.failure)},
+          {"relays", status.relays},           {"payload_on_tcp", peer.payloadOnTcp}};
 }
 
 Json processJson(const ProcessFrame& frame) {

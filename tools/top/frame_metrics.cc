@@ -14,7 +14,8 @@ struct Metric {
 };
 
 constexpr Metric kProcesses{"processes", "Processes in which the plugin is running."};
-constexpr Metric kHealthy{"healthy", "1 unless a process is silent, or has lost a connection, path or control link."};
+constexpr Metric kHealthy{
+    "healthy", "1 unless a process is silent, uses TCP between hosts, or has lost a connection, path or control link."};
 constexpr Metric kRetransmissions{"retransmissions_total", "The NIC's loss and retransmission events since boot."};
 constexpr Metric kCongestion{"congestion_events_total", "The NIC's congestion events since boot."};
 constexpr Metric kAnswering{"process_answering", "1 if the process gave its status."};

@@ -1,6 +1,7 @@
 // A frame for a person to read.
 #include <array>
 #include <cinttypes>
+#include <sstream>
 
 #include "spark/text.h"
 #include "tools/top/frame.h"
@@ -11,20 +12,6 @@ namespace {
 // A younger request is part of ordinary traffic.
 constexpr Duration kWorthShowing = 1s;
 constexpr size_t kChangesShown = 5;
-
-std::string bytesPerSecond(double rate) {
-  for (const char* unit : {"B/s", "kB/s", "MB/s"}) {
-    if (rate < 999.5) return format("%.3g %s", rate < 1 ? 0 : rate, unit);
-    rate /= 1000;
-  }
-  return format("%.3g GB/s", rate);
-}
-
-std::string ageText(Duration age) {
-  const int64_t seconds = age / 1s;
-  if (seconds < 120) return format("%" PRId64 " s", seconds);
-  return seconds < 7200 ? format("%" PRId64 " min", seconds / 60) : format("%" PRId64 " h", seconds / 3600);
-}
 
 std::string countOf(uint64_t count, const char* one, const char* many) {
   return format("%" PRIu64 " %s", count, count == 1 ? one : many);
@@ -58,10 +45,16 @@ void printPeer(const Console& console, const PeerFrame& peer) {
   for (const RailRow& rail : peer.rails)
     rows.push_back({rail.remoteHalf.empty() ? rail.half : rail.half + " -> " + rail.remoteHalf,
                     console.paint(kColours.at(static_cast<size_t>(rail.state)), stateName(rail.state)),
-                    "sent " + bytesPerSecond(rail.rate.sent), "received " + bytesPerSecond(rail.rate.received),
+                    "sent " + byteRateText(rail.rate.sent), "received " + byteRateText(rail.rate.received),
                     rail.evidence});
   console.printTable(rows, "    ");
 
+  if (peer.payloadOnTcp)
+    console.out << "    "
+                << console.paint(Colour::kBad,
+                                 "payload goes over TCP, which is far slower than RDMA. spark-net doctor " +
+                                     status.host.name + " says why")
+                << '\n';
   if (!status.failure.empty())
     console.out << "    " << console.paint(Colour::kBad, "failed: " + status.failure) << '\n';
   if (status.oldest && status.oldest->age >= kWorthShowing) {
@@ -77,7 +70,7 @@ void printForwarded(const Console& console, const std::vector<ForwardedRow>& for
   std::vector<std::vector<std::string>> rows;
   for (const auto& [total, rate] : forwarded)
     rows.push_back({total.from + " -> " + total.to, countOf(total.connections, "connection", "connections"),
-                    bytesPerSecond(rate), format("%" PRIu64 " MiB of buffers", total.bufferBytes >> 20)});
+                    byteRateText(rate), format("%" PRIu64 " MiB of buffers", total.bufferBytes >> 20)});
   if (!rows.empty()) console.out << "  forwards for others\n";
   console.printTable(rows, "    ");
 }
@@ -110,9 +103,7 @@ void printProcess(const Console& console, const ProcessFrame& frame) {
   console.printTable(rows, "    ");
 }
 
-}  // namespace
-
-void printFrame(const Console& console, const Frame& frame) {
+void printHost(const Console& console, const Frame& frame) {
   if (frame.processes.empty()) {
     console.out << "No process on " << printable(frame.host) << " has a connection through the plugin.\n"
                 << "For a container without --network host, run this inside it. `spark-net doctor` says what keeps "
@@ -124,13 +115,35 @@ void printFrame(const Console& console, const Frame& frame) {
   std::vector<std::vector<std::string>> rows{{"half", "sent", "received", "retransmissions", "congestion events"}};
   for (const HalfFrame& half : frame.halves) {
     const std::optional<HalfCounters>& total = half.now.counters;
-    rows.push_back({printable(half.now.name), bytesPerSecond(half.rate.sent), bytesPerSecond(half.rate.received),
+    rows.push_back({printable(half.now.name), byteRateText(half.rate.sent), byteRateText(half.rate.received),
                     console.paint(half.gain.lossEvents > 0 ? Colour::kAdvice : Colour::kPlain,
                                   total ? counted(total->lossEvents, half.gain.lossEvents) : "hidden"),
                     total ? counted(total->congestionEvents, half.gain.congestionEvents) : "hidden"});
   }
   if (!frame.halves.empty()) console.printTable(rows, "  ");
   for (const ProcessFrame& process : frame.processes) printProcess(console, process);
+}
+
+}  // namespace
+
+std::string byteRateText(double rate) {
+  for (const char* unit : {"B/s", "kB/s", "MB/s"}) {
+    if (rate < 999.5) return format("%.3g %s", rate < 1 ? 0 : rate, unit);
+    rate /= 1000;
+  }
+  return format("%.3g GB/s", rate);
+}
+
+std::string ageText(Duration age) {
+  const int64_t seconds = age / 1s;
+  if (seconds < 120) return format("%" PRId64 " s", seconds);
+  return seconds < 7200 ? format("%" PRId64 " min", seconds / 60) : format("%" PRId64 " h", seconds / 3600);
+}
+
+void printFrame(const Console& console, const Frame& frame) {
+  std::ostringstream text;
+  printHost({.out = text, .err = console.err, .colour = console.colour}, frame);
+  console.out << wrapped(text.str());
 }
 
 }  // namespace spark::inline tools

@@ -10,7 +10,7 @@
 namespace spark::tune {
 namespace {
 
-using State = cluster::RankNews::State;
+using State = cluster::RankReport::State;
 
 // The plugin's request for quick wake-ups begins within 0.4 s of its first message.
 constexpr Duration kWarmUpTime = 500ms;
@@ -66,7 +66,7 @@ AgentTestbed::Questions AgentTestbed::toAll(const cluster::Message& request) con
   return questions;
 }
 
-std::optional<Trouble> AgentTestbed::troubleIn(const cluster::RankNews& news, size_t host) const {
+std::optional<Trouble> AgentTestbed::troubleIn(const cluster::RankReport& news, size_t host) const {
   const std::string onHost = "on " + survey_.hosts[host].name + ", ";
   switch (news.state) {
     case State::kUnable: throw Failure(Failure::Kind::kRemote, onHost + news.detail);
@@ -79,15 +79,15 @@ std::optional<Trouble> AgentTestbed::troubleIn(const cluster::RankNews& news, si
   }
 }
 
-std::optional<Trouble> AgentTestbed::run(Questions questions, std::vector<cluster::RankNews>& news) {
+std::optional<Trouble> AgentTestbed::run(Questions questions, std::vector<cluster::RankReport>& news) {
   news.assign(plan_.ranks, {});
   const Time deadline = now() + plan_.timeout;
   for (;;) {
-    const std::vector<cluster::RankNews> answers = agents_.ask<cluster::RankNews>(questions, kTimeToStopRank);
+    const std::vector<cluster::RankReport> answers = agents_.ask<cluster::RankReport>(questions, kTimeToStopRank);
     for (size_t index = 0; index < answers.size(); index++) news[questions[index].member] = answers[index];
     // A rank that fails takes others with it, and a wrong value must not be lost among those.
     for (const State state : {State::kUnable, State::kWrongValue, State::kOverMemory, State::kFailed})
-      if (const auto found = std::ranges::find(news, state, &cluster::RankNews::state); found != news.end())
+      if (const auto found = std::ranges::find(news, state, &cluster::RankReport::state); found != news.end())
         return troubleIn(*found, static_cast<size_t>(found - news.begin()));
 
     questions.clear();
@@ -106,7 +106,7 @@ std::optional<Trouble> AgentTestbed::run(Questions questions, std::vector<cluste
   }
 }
 
-void AgentTestbed::requireOneRelease(const std::vector<cluster::RankNews>& news) const {
+void AgentTestbed::requireOneRelease(const std::vector<cluster::RankReport>& news) const {
   for (size_t host = 0; host < news.size(); host++) {
     if (!news[host].facts) throw agents_.nonsenseFrom(host, "a rank that says nothing of itself");
     if (news[host].facts->nccl == news[0].facts->nccl) continue;
@@ -128,7 +128,7 @@ std::optional<Trouble> AgentTestbed::start(const Contender& contender) {
     plan.rank = host;
     questions.push_back({host, plan});
   }
-  std::vector<cluster::RankNews> news;
+  std::vector<cluster::RankReport> news;
   if (std::optional<Trouble> trouble = run(questions, news)) return trouble;
   requireOneRelease(news);
   facts_ = *news[0].facts;
@@ -148,13 +148,13 @@ std::optional<Trouble> AgentTestbed::warmUp() {
 
 std::variant<Timing, Trouble> AgentTestbed::time(const Cell& cell, uint32_t operations,
                                                  const std::optional<TunerChoice>& choice) {
-  std::vector<cluster::RankNews> news;
+  std::vector<cluster::RankReport> news;
   if (std::optional<Trouble> trouble = run(toAll(cluster::TimeCollective{cell, operations, choice, ++salt_}), news))
     return *trouble;
-  const Duration slowest = std::ranges::max(news, {}, &cluster::RankNews::each).each;
+  const Duration slowest = std::ranges::max(news, {}, &cluster::RankReport::each).each;
   return Timing{std::chrono::duration<double, std::micro>(std::max(slowest, 1ns)).count(), news[0].chosen};
 }
 
-void AgentTestbed::stop() { agents_.ask<cluster::RankNews>(toAll(cluster::StopRank{}), kTimeToStopRank); }
+void AgentTestbed::stop() { agents_.ask<cluster::RankReport>(toAll(cluster::StopRank{}), kTimeToStopRank); }
 
 }  // namespace spark::tune

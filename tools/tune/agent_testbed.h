@@ -28,9 +28,9 @@ class AgentTestbed final : public Testbed {
   std::vector<std::string> variablesFor(const Contender& contender, size_t host) const;
   Questions toAll(const cluster::Message& request) const;
   // Until every rank is done, or one is in trouble.
-  std::optional<Trouble> run(Questions questions, std::vector<cluster::RankNews>& news);
-  std::optional<Trouble> troubleIn(const cluster::RankNews& news, size_t host) const;
-  void requireOneRelease(const std::vector<cluster::RankNews>& news) const;
+  std::optional<Trouble> run(Questions questions, std::vector<cluster::RankReport>& news);
+  std::optional<Trouble> troubleIn(const cluster::RankReport& news, size_t host) const;
+  void requireOneRelease(const std::vector<cluster::RankReport>& news) const;
   std::optional<Trouble> warmUp();
 
   cluster::AgentPool& agents_;

@@ -18,17 +18,17 @@
 namespace spark::tune {
 namespace {
 
-using cluster::RankNews;
+using cluster::RankReport;
 using cluster::StartRank;
 
 // A Failure in `step` means that no run can work here.
 template <class Step>
-std::optional<RankNews> unableAfter(Step step, const std::string& what, const std::string& remedy) {
+std::optional<RankReport> unableAfter(Step step, const std::string& what, const std::string& remedy) {
   try {
     step();
     return std::nullopt;
   } catch (const Failure& failure) {
-    return RankNews{RankNews::State::kUnable, what + " (" + failure.what() + "). " + remedy};
+    return RankReport{RankReport::State::kUnable, what + " (" + failure.what() + "). " + remedy};
   }
 }
 
@@ -51,17 +51,17 @@ class TuningRank {
   }
 
  private:
-  RankNews answer(const std::string& line) {
+  RankReport answer(const std::string& line) {
     try {
       return std::visit([this](const auto& request) { return this->obey(request); }, cluster::decodeLine(line));
     } catch (const std::exception& error) {
-      return {RankNews::State::kFailed, error.what()};
+      return {RankReport::State::kFailed, error.what()};
     }
   }
 
-  RankNews obey(const auto& /*request*/) { return {RankNews::State::kFailed, "a request that is not for a rank"}; }
+  RankReport obey(const auto& /*request*/) { return {RankReport::State::kFailed, "a request that is not for a rank"}; }
 
-  RankNews obey(const StartRank& plan) {
+  RankReport obey(const StartRank& plan) {
     plan_ = plan;
     // A rank that has finished a step hears nothing until the others have.
     caller_.setSilenceLimit(plan.timeout + 60s);
@@ -75,7 +75,7 @@ class TuningRank {
     const char* noGpuRemedy =
         inImage ? "Check that nvidia-smi works there under docker run --gpus all"
                 : "Check that nvidia-smi works there. Without a GPU, spark-net bench measures the network alone";
-    std::optional<RankNews> unable = unableAfter([&] { cuda_.emplace(); }, "there is no CUDA driver", noGpuRemedy);
+    std::optional<RankReport> unable = unableAfter([&] { cuda_.emplace(); }, "there is no CUDA driver", noGpuRemedy);
     if (!unable)
       unable = unableAfter([&] { nccl_.emplace(path); }, "NCCL cannot be loaded",
                            inImage ? "Name the libnccl.so.2 in the image with --nccl FILE"
@@ -110,16 +110,16 @@ class TuningRank {
   // NCCL finds it by its name, since it is loaded already.
   void loadPlugin() { *SharedLibrary(findOwnLibrary()).find<TunerTrialSlot>(kTunerTrialSymbol) = &trial_; }
 
-  RankNews obey(const cluster::JoinRanks& request) {
+  RankReport obey(const cluster::JoinRanks& request) {
     nccl_.value().join(request.id, plan_.rank, plan_.ranks);
     timer_.emplace(*cuda_, *nccl_, plan_);
     return {};
   }
 
-  RankNews obey(const cluster::TimeCollective& request) {
+  RankReport obey(const cluster::TimeCollective& request) {
     trial_ = {.collective = request.cell.collective, .wanted = request.choice};
     const CollectiveTimer::Result result = timer_.value().time(request);
-    if (result.wrongAt) return {RankNews::State::kWrongValue, format("value %zu of the result", *result.wrongAt)};
+    if (result.wrongAt) return {RankReport::State::kWrongValue, format("value %zu of the result", *result.wrongAt)};
     return {.each = result.each, .chosen = trial_.chosen};
   }
 

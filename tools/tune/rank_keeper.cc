@@ -15,7 +15,7 @@
 namespace spark::tune {
 namespace {
 
-using cluster::RankNews;
+using cluster::RankReport;
 
 constexpr Duration kMoment = 200ms;
 constexpr Duration kPulseMissedAfter = 2s;
@@ -38,7 +38,7 @@ std::vector<std::string> RankKeeper::dockerCommand() const {
   return words;
 }
 
-RankNews RankKeeper::start(const cluster::StartRank& plan) {
+RankReport RankKeeper::start(const cluster::StartRank& plan) {
   stop();
   plan_ = plan;
   container_ = plan.image.empty() ? "" : format("spark-net-tune-%08x", std::random_device()());
@@ -49,18 +49,18 @@ RankNews RankKeeper::start(const cluster::StartRank& plan) {
     child_ = std::make_unique<cluster::Child>(words);
   } catch (const Failure& failure) {
     if (container_.empty()) throw;
-    return {RankNews::State::kUnable, format("%s. Install Docker, or leave out --image", failure.what())};
+    return {RankReport::State::kUnable, format("%s. Install Docker, or leave out --image", failure.what())};
   }
   return pass(plan);
 }
 
-RankNews RankKeeper::pass(const cluster::Message& request) {
+RankReport RankKeeper::pass(const cluster::Message& request) {
   if (child_) child_->send(cluster::encodeLine(request));
   return await();
 }
 
-RankNews RankKeeper::await() {
-  if (!child_) return {RankNews::State::kFailed, "no rank is running"};
+RankReport RankKeeper::await() {
+  if (!child_) return {RankReport::State::kFailed, "no rank is running"};
   child_->send("\n");
   for (const Time deadline = SteadyClock().now() + kMoment; SteadyClock().now() < deadline;) {
     std::vector<pollfd> watches;
@@ -69,46 +69,46 @@ RankNews RankKeeper::await() {
     child_->serve();
     if (availableMemory() + plan_.memoryLimit < availableAtStart_) {
       stop();
-      return {RankNews::State::kOverMemory};
+      return {RankReport::State::kOverMemory};
     }
-    if (std::optional<RankNews> news = takeNews()) return *news;
+    if (std::optional<RankReport> news = takeReport()) return *news;
     if (child_->outputEnded()) return explainEnd();
   }
   const bool silent = !heardAt_ || SteadyClock().now() - *heardAt_ > kPulseMissedAfter;
-  return {silent ? RankNews::State::kSilent : RankNews::State::kWorking};
+  return {silent ? RankReport::State::kSilent : RankReport::State::kWorking};
 }
 
-std::optional<RankNews> RankKeeper::takeNews() {
+std::optional<RankReport> RankKeeper::takeReport() {
   while (const std::optional<std::string> line = cluster::takeLine(child_->output())) {
     const bool greeted = heardAt_.has_value();
     if (greeted || cluster::Greeting::from(*line)) heardAt_ = SteadyClock().now();
     if (!greeted || line->empty()) continue;
-    RankNews news = std::get<RankNews>(cluster::decodeLine(*line));
+    RankReport news = std::get<RankReport>(cluster::decodeLine(*line));
     // NCCL says only that a plugin has failed. The plugin says why.
     const std::string said = child_->lastWords();
     if (const size_t ours = said.rfind("spark-net");
-        news.state == RankNews::State::kFailed && ours != std::string::npos)
+        news.state == RankReport::State::kFailed && ours != std::string::npos)
       news.detail += ". Before that, " + said.substr(ours);
     return news;
   }
   return std::nullopt;
 }
 
-RankNews RankKeeper::explainEnd() {
+RankReport RankKeeper::explainEnd() {
   const int status = child_->awaitStatus(kTimeToExit).value_or(0);
   const std::string said = child_->lastWords().empty() ? format("status %d", status) : child_->lastWords();
-  if (heardAt_) return {RankNews::State::kFailed, "its process ended: " + said};
-  if (container_.empty()) return {RankNews::State::kUnable, "spark-net tune-rank did not start (" + said + ")"};
+  if (heardAt_) return {RankReport::State::kFailed, "its process ended: " + said};
+  if (container_.empty()) return {RankReport::State::kUnable, "spark-net tune-rank did not start (" + said + ")"};
   if (said.find("GLIBC_") != std::string::npos)
-    return {RankNews::State::kUnable, "the image is too old for spark-net (" + said +
-                                          "). Use an image with glibc 2.35 or later, such as Ubuntu 22.04"};
-  return {RankNews::State::kUnable,
+    return {RankReport::State::kUnable, "the image is too old for spark-net (" + said +
+                                            "). Use an image with glibc 2.35 or later, such as Ubuntu 22.04"};
+  return {RankReport::State::kUnable,
           "Docker did not start the image (" + said +
               "). Check that `docker run --rm --pull never --gpus all --entrypoint nvidia-smi " + plan_.image +
               "` works there without sudo"};
 }
 
-RankNews RankKeeper::stop() {
+RankReport RankKeeper::stop() {
   if (!child_) return {};
   child_->closeInput();
   // Killing docker would leave its container running.

@@ -11,16 +11,16 @@ namespace spark::tune {
 
 class RankKeeper {
  public:
-  cluster::RankNews start(const cluster::StartRank& plan);
-  cluster::RankNews pass(const cluster::Message& request);
+  cluster::RankReport start(const cluster::StartRank& plan);
+  cluster::RankReport pass(const cluster::Message& request);
   // Waits a moment at most.
-  cluster::RankNews await();
-  cluster::RankNews stop();
+  cluster::RankReport await();
+  cluster::RankReport stop();
 
  private:
   std::vector<std::string> dockerCommand() const;
-  std::optional<cluster::RankNews> takeNews();
-  cluster::RankNews explainEnd();
+  std::optional<cluster::RankReport> takeReport();
+  cluster::RankReport explainEnd();
 
   cluster::StartRank plan_;
   std::string container_;  // its name, if it runs in one

@@ -71,10 +71,10 @@ std::string reportText(const Result& result) {
     text << "A run of " << mishap.who << ' ' << describe(mishap.trouble.kind) << ".\n";
 
   text << "\nFindings of doctor:" << (diagnosis.findings.empty() ? " none\n" : "\n");
-  for (const Diagnosed& finding : diagnosis.findings) {
+  for (const Finding& finding : diagnosis.findings) {
     std::vector<std::string> hosts;
-    for (const std::string& host : finding.hosts) hosts.push_back(aliases[host]);
-    text << (finding.advice ? "  advice " : "  problem ") << finding.cause << " on " << join(hosts, ", ") << '\n';
+    for (const std::string& host : finding.hosts()) hosts.push_back(aliases[host]);
+    text << (finding.serious() ? "  problem " : "  advice ") << finding.id() << " on " << join(hosts, ", ") << '\n';
   }
   text << '\n' << kProfileVariable << '=' << result.profile.text() << "\n```\n";
   return text.str();

@@ -133,7 +133,7 @@ void printResult(const Console& console, const Result& result) {
                         result.profile.nccl.text().c_str(), result.facts.ncclPath.c_str(),
                         result.image.empty() ? "" : (" in " + result.image).c_str());
   printComparison(console, result.tuning);
-  if (std::ranges::count(result.diagnosis.findings, "cpu-latency-denied", &Diagnosed::cause) != 0)
+  if (result.diagnosis.has(Cause::kCpuLatencyDenied))
     console.out << "No run could keep the CPUs quick to wake, so small collectives were slower than they can be. "
                    "spark-net doctor gives the remedy for cpu-latency-denied.\n";
   for (const Mishap& mishap : result.tuning.mishaps)

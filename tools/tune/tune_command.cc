@@ -17,8 +17,6 @@ namespace {
 
 using cluster::AgentPool;
 
-constexpr Duration kDoctorsRun = 250ms;
-
 Failure misuse(const std::string& text) { return {Failure::Kind::kUsage, text}; }
 
 uint64_t sizeOption(const char* option, const std::string& text, uint64_t least, uint64_t most) {
@@ -96,7 +94,7 @@ class TuneCommand final : public Command {
  private:
   std::unique_ptr<AgentPool> logIn() const {
     auto agents = std::make_unique<AgentPool>(access_, hosts_, cluster::ownProgram());
-    for (const Diagnosed& absence : agents->absences())
+    for (const Finding& absence : agents->absences())
       throw Failure(Failure::Kind::kRemote, absence.evidence + ". Remedy: " + absence.remedy);
     return agents;
   }
@@ -138,7 +136,8 @@ class TuneCommand final : public Command {
     progress.show("Examining the hosts and their cabling");
     survey.hosts = cluster::examineHosts(agents);
     survey.reaches = cluster::probePairs(agents, survey);
-    if (report_) survey.measurements = cluster::measureLinks(agents, survey, kDoctorsRun, progress);
+    survey.bootstrapCalls = cluster::callBootstraps(agents, survey);
+    if (report_) survey.measurements = cluster::measureLinks(agents, survey, cluster::kDoctorsRun, progress);
 
     plan.hosts = survey.hosts.size();
     plan.environment = environmentOfRank(survey.hosts[0].examination, ranks);

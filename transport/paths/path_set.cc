@@ -140,8 +140,8 @@ void PathSet::settle(Verdict verdict) {
   std::ranges::stable_sort(paths_, {}, [&](const auto& path) { return search_->rank(path->candidate()); });
   publish();
   const auto tellBoth = [&](const Finding& finding) {
-    scope_.context.sayOnce(finding.line(), finding.serious);
-    scope_.link.send(Notice{finding.line(), finding.serious});
+    scope_.context.sayOnce(finding.line(), finding.serious());
+    scope_.link.send(Notice{finding.line(), finding.serious()});
   };
   if (verdict == Verdict::kRelayed)
     if (const std::optional<Finding> finding = explainRelay(scope_.local(), scope_.remote, search_->failures()))

@@ -66,12 +66,13 @@ void Balances::check(Entry& entry) {
   if (context_.lossSeenAt && now - *context_.lossSeenAt < kLossExplainsFor) return;
   entry.reportedAt = now;
   const Finding finding{
-      format("the path to %s over %s is slow: while backlogged it carries %u%% of what its twin does",
-             remote_.name.c_str(),
-             describe(context_.local.summary(), remote_, entry.route.paths[slow]->candidate()).c_str(),
-             100 * share / (Balance::kWhole - share)),
-      "traffic has been moved to the twin, and the port runs below its speed",
-      "if no line here reports packet loss, reboot both hosts, or cut their power for a minute"};
+      .cause = Cause::kSlowHalf,
+      .evidence = format("the path to %s over %s is slow: while backlogged it carries %u%% of what its twin does",
+                         remote_.name.c_str(),
+                         describe(context_.local.summary(), remote_, entry.route.paths[slow]->candidate()).c_str(),
+                         100 * share / (Balance::kWhole - share)),
+      .cost = "traffic has been moved to the twin, and the port runs below its speed",
+      .remedy = "if no line here reports packet loss, reboot both hosts, or cut their power for a minute"};
   context_.say(finding.line(), true);
 }
 

@@ -94,7 +94,7 @@ void Reporter::warnOfTcp() {
   const bool mayUseTreeOrPat = context_.history.algorithms != AlgorithmsUsed::kOnlyRing;
   const Finding finding = explainTcp(context_.local.summary(), remote_, tcpContact_,
                                      {mayUseTreeOrPat, context_.settings.relay, shortage()});
-  context_.sayOnce(finding.line(), finding.serious);
+  context_.sayOnce(finding.line(), finding.serious());
 }
 
 std::optional<std::string> Reporter::shortage() const {

@@ -1,22 +1,9 @@
 #include "transport/status/status_format.h"
 
 #include "spark/version.h"
-#include "transport/control/summary_fields.h"
+#include "transport/status/status_fields.h"
 
 namespace spark::inline status {
-
-static constexpr PathStatus::State lastValue(PathStatus::State) { return PathStatus::State::kLost; }
-static constexpr OpenRequest::Awaits lastValue(OpenRequest::Awaits) { return OpenRequest::Awaits::kRails; }
-
-static auto fields(PathStatus& m) { return std::tie(m.candidate, m.state, m.evidence, m.halfName); }
-static auto fields(Carried& m) { return std::tie(m.half, m.sent, m.received); }
-static auto fields(OpenRequest& m) { return std::tie(m.sending, m.message, m.bytes, m.age, m.awaits); }
-static auto fields(PeerStatus& m) {
-  return std::tie(m.id, m.host, m.linkUp, m.settled, m.onTcp, m.paths, m.relays, m.carried, m.connections, m.failure,
-                  m.recoveries, m.resent, m.oldest);
-}
-static auto fields(Forwarded& m) { return std::tie(m.from, m.to, m.connections, m.bytes, m.bufferBytes); }
-static auto fields(StateChange& m) { return std::tie(m.ago, m.line); }
 
 Bytes encodeStatus(const Status& status) {
   Serializer writer;

@@ -35,8 +35,10 @@ class Doctor : public LabTest {
 
   static Job start(std::vector<std::string> words) {
     words.insert(words.begin(), SPARK_NET_COMMAND);
-    return guest(0).start(
-        Logins::asUser(shellCommand({{"LD_LIBRARY_PATH", pluginFolder()}, {"NCCL_NET_PLUGIN", "spark"}}, words)));
+    return guest(0).start(Logins::asUser(shellCommand({{"LD_LIBRARY_PATH", pluginFolder()},
+                                                       {"NCCL_NET_PLUGIN", "spark"},
+                                                       {"NCCL_SOCKET_IFNAME", interfaceName(kManagement)}},
+                                                      words)));
   }
 
   // Every host is named, this one too.
@@ -151,7 +153,7 @@ TEST_F(Doctor, NamesAHalfWithNoAddressAndItsRemedyMendsIt) {
 
 TEST_F(Doctor, NamesAWireThatDropsJumboFrames) {
   prepare("WireDropsJumboFrames");
-  EXPECT_TRUE(mentions(expectOnly("jumbo-frames-dropped").output, "of 1024 bytes but not of 4096"));
+  EXPECT_TRUE(mentions(expectOnly("jumbo-frames-dropped").output, "stepped down to 1024"));
   noteTime();
 }
 
@@ -194,6 +196,14 @@ TEST_F(Doctor, NamesAFirewall) {
   for (int node : {0, 1})
     for (Nic nic : kAllNics) guest(node).rewire(nic, [](Attachment& attachment) { attachment.firewall = {{22}}; });
   expectOnly("control-link-blocked");
+}
+
+// The plugin gets through by the cable, but NCCL's bootstrap takes one interface only.
+TEST_F(Doctor, NamesAFirewallThatIsOpenOnlyOnTheCable) {
+  prepare("SubnetPerHalf");
+  for (int node : {0, 1}) guest(node).rewire(kManagement, [](Attachment& attachment) { attachment.firewall = {{22}}; });
+  EXPECT_TRUE(
+      mentions(expectOnly("bootstrap-blocked").output, "spark0 cannot connect to 10.77.0.11 on enP7s7 of spark1"));
 }
 
 TEST_F(Doctor, LeavesNothingRunningWhenItIsKilled) {

@@ -23,6 +23,7 @@ class NcclRanks : public LabTest {
 
   const std::string& ncclFolder() const { return folder_; }
   const std::vector<Job>& ranks() const { return ranks_; }
+  void signalRank(int rank, int signal) { ranks_.at(rank).signal(signal); }
   std::array<uint64_t, kNics> sentBy(int rank) const;
   std::string alerts() const;
 

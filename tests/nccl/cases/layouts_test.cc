@@ -62,6 +62,32 @@ TEST_F(Cabling, RingOfFourSaysNothingOfDiagonalsThatCarryNothing) {
   }
 }
 
+TEST_F(Cabling, RingOfFourWithARecipeFromTheForumsHasNoWarningAboutTcp) {
+  Variables settings = cabledAs("ring");
+  settings.insert({{"NCCL_IB_TIMEOUT", "1000"},
+                   {"NCCL_IB_TOS", "46"},
+                   {"NCCL_IB_RETRY_CNT", "7"},
+                   {"NCCL_BUFFSIZE", "8388608"},
+                   {"NCCL_MAX_NCHANNELS", "4"},
+                   {"NCCL_MIN_NCHANNELS", "4"},
+                   {"NCCL_PROTO", "LL,LL128,Simple"},
+                   {"NCCL_ALGO", "Ring"},
+                   {"NCCL_IB_GID_INDEX", "3"},
+                   {"NCCL_IB_HCA", "rocep1s0f0,rocep1s0f1"},
+                   {"NCCL_IB_SUBNET_AWARE_ROUTING", "1"},
+                   {"NCCL_IB_MERGE_NICS", "0"},
+                   {"NCCL_CUMEM_ENABLE", "0"},
+                   {"NCCL_CROSS_NIC", "1"},
+                   {"NCCL_P2P_LEVEL", "SYS"}});
+  for (const char* relay : {"1", "0"}) {
+    settings["NCCL_SPARK_RELAY"] = relay;
+    for (const RankOutcome& rank : runToPass({4, "create all-reduce=4,1M destroy", settings})) {
+      EXPECT_PRED2(contains, rank.errors, "NCCL_IB_HCA allows rocep1s0f0 but not");
+      EXPECT_FALSE(contains(rank.errors, "TCP") || contains(rank.errors, "NCCL_ALGO")) << rank.errors;
+    }
+  }
+}
+
 TEST_F(Cabling, RingOfFourWithTcpForbiddenFailsOnceADiagonalIsUsed) {
   Variables settings = ringWithoutRelays();
   settings.insert({{"NCCL_CUMEM_ENABLE", "0"}, {"NCCL_SPARK_TCP_FALLBACK", "never"}, {"NCCL_ALGO", "Tree"}});

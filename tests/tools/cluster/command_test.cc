@@ -159,7 +159,8 @@ TEST_F(ClusterCommand, TheHeadsVariablesReachEveryHost) {
   set("NCCL_IB_HCA", "rocep1s0f1");
   const Ending ending = run("doctor node1 --no-traffic");
   unsetenv("NCCL_IB_HCA");
-  EXPECT_TRUE(says(ending.output, {"of its own: NCCL_IB_HCA", "hca-list-wrong on node1", "both halves, MTU 4096"}));
+  EXPECT_TRUE(
+      says(ending.output, {"of its own: NCCL_IB_HCA", "hca-list-wrong on node0, node1", "both halves, MTU 4096"}));
 }
 
 TEST_F(ClusterCommand, BadUsageAndBadHostsGetTheirRemedy) {
@@ -196,7 +197,7 @@ TEST_F(ClusterCommand, BenchSweepsAndChecks) {
 
 TEST_F(ClusterCommand, MessagesThatAreNotWhatWasExpectedAreCounted) {
   AgentPool agents({.ssh = "stand-in-ssh"}, {"node1"}, SPARK_NET_COMMAND);
-  ASSERT_EQ(joinLanes(agents, {{0, 1, {LanePlan{}}, {LanePlan{}}}})[0][0].failure, "");
+  ASSERT_EQ(joinSessions(agents, {{0, 1, {SessionPlan{}}, {SessionPlan{}}}})[0][0].failure, "");
   for (const Run::Kind kind : {Run::Kind::kStream, Run::Kind::kPingPong}) {
     for (const uint64_t seed : {1, 2}) {
       const cluster::Run sent{.kind = kind, .sends = true, .bytes = 4096, .check = Run::Check::kEnds, .seed = 1};

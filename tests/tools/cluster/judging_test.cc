@@ -10,21 +10,22 @@ namespace {
 
 Names causesOf(const Diagnosis& diagnosis) {
   Names causes;
-  for (const Diagnosed& finding : diagnosis.findings) causes.push_back(finding.cause);
+  for (const Finding& finding : diagnosis.findings) causes.emplace_back(finding.id());
   return causes;
 }
 
 Names causesOf(const Survey& survey) { return causesOf(judgeSurvey(survey)); }
 
-Diagnosed only(const Survey& survey, const std::string& cause) {
+Finding only(const Survey& survey, const std::string& cause) {
   const Diagnosis diagnosis = judgeSurvey(survey);
   EXPECT_EQ(causesOf(diagnosis), Names{cause});
-  return diagnosis.findings.empty() ? Diagnosed{} : diagnosis.findings[0];
+  return diagnosis.findings.empty() ? Finding{} : diagnosis.findings[0];
 }
 
-std::string stepsOf(const Diagnosed& finding) {
+std::string stepsOf(const Survey& survey, const std::string& cause) {
   std::string text;
-  for (const Diagnosed::Step& step : finding.steps) text += step.host + ": " + step.command + "\n";
+  for (const Step& step : judgeSurvey(survey).stepsFor(only(survey, cause)))
+    text += step.host + ": " + step.command + "\n";
   return text;
 }
 
@@ -61,15 +62,13 @@ Recorded unaddressed(const Recorded& wired) {
 
 // Gives each half the addresses that the remedies propose for it.
 Recorded withRemediesPasted(Recorded cluster) {
-  for (const Diagnosed& finding : judgeSurvey(cluster.probe()).findings) {
-    for (const Diagnosed::Step& step : finding.steps) {
-      const std::string start = "sudo ip address replace ";
-      if (!step.command.starts_with(start)) continue;
-      const std::string cidr = step.command.substr(start.size(), step.command.find(" dev ") - start.size());
+  for (const Finding& finding : judgeSurvey(cluster.probe()).findings) {
+    for (const Change& change : finding.changes) {
+      const auto* added = std::get_if<change::AddAddress>(&change.what);
       for (Node& node : cluster.nodes)
         for (size_t half = 0; half < node.host.halves.size(); half++)
-          if (node.host.name == step.host && step.command.ends_with(" " + node.host.halves[half].interface))
-            node.give(half, cidr);
+          if (added && node.host.name == change.host && node.host.halves[half].interface == added->interface)
+            node.give(half, added->cidr);
     }
   }
   return cluster;
@@ -151,7 +150,7 @@ TEST(ClusterCabling, DrawsCablesAndSwitches) {
 TEST(ClusterCabling, CrossedCables) {
   Recorded cluster = twoCables();
   std::swap(cluster.wires[0][1], cluster.wires[1][1]);
-  const Diagnosed finding = only(cluster.survey(), "cables-crossed");
+  const Finding finding = only(cluster.survey(), "cables-crossed");
   EXPECT_TRUE(
       says(finding.evidence, {"spark1 port 0 is cabled to spark2 port 1, but shares its subnets with spark2 port 0"}));
   EXPECT_EQ(finding.remedy, "swap the cables in ports 0 and 1 of spark1");
@@ -165,7 +164,7 @@ TEST(ClusterCabling, CrossedCablesInATriangleNameTheHostToRecable) {
 
 TEST(ClusterCabling, RingDiagonal) {
   const Survey survey = Recorded::ring({0, 2, 1, 3}).survey();
-  const Diagnosed finding = only(survey, "ring-diagonal");
+  const Finding finding = only(survey, "ring-diagonal");
   EXPECT_TRUE(says(finding.evidence, {"spark1 to spark2", "spark3 to spark4"}));
   EXPECT_TRUE(says(finding.remedy, {"spark1 spark3 spark2 spark4"}));
   EXPECT_TRUE(says(drawn(survey), {"this order: spark1 spark3 spark2 spark4\n"}));
@@ -177,8 +176,8 @@ TEST(ClusterCabling, TheBestOrderDependsOnTheShapeOfTheJob) {
     survey.tensorGroupSize = size;
     return survey;
   };
-  const Diagnosed inCableOrder = only(withGroupsOf(2, {0, 1, 2, 3}), "rank-order");
-  EXPECT_TRUE(inCableOrder.advice);
+  const Finding inCableOrder = only(withGroupsOf(2, {0, 1, 2, 3}), "rank-order");
+  EXPECT_FALSE(inCableOrder.serious());
   EXPECT_TRUE(says(inCableOrder.remedy, {"spark1 spark2 spark4 spark3"}));
   EXPECT_TRUE(says(inCableOrder.cost, {"pipeline"}));
   EXPECT_EQ(causesOf(withGroupsOf(2, {0, 1, 3, 2})), Names{});
@@ -197,19 +196,19 @@ TEST(ClusterCabling, PartOfARing) {
   Recorded cluster = Recorded::ring({0, 1, 2, 3});
   cluster.nodes.pop_back();
   EXPECT_TRUE(says(only(cluster.survey(), "ring-open").evidence, {"spark3 to spark1"}));
-  EXPECT_TRUE(only(cluster.survey(), "ring-open").advice) << "a line works";
+  EXPECT_FALSE(only(cluster.survey(), "ring-open").serious()) << "a line works";
 }
 
 TEST(ClusterCabling, ADeadCableInARing) {
   Recorded cluster = Recorded::ring({0, 1, 2, 3});
   cluster.wires.pop_back();
-  EXPECT_EQ(only(cluster.survey(), "port-silent").hosts, (Names{"spark1", "spark4"}));
+  EXPECT_EQ(only(cluster.survey(), "port-silent").hosts(), (Names{"spark1", "spark4"}));
 }
 
 TEST(ClusterCabling, NoPath) {
   Recorded cluster = Recorded::pair();
   cluster.wires.clear();
-  const Diagnosed finding = only(cluster.survey(), "no-path");
+  const Finding finding = only(cluster.survey(), "no-path");
   EXPECT_TRUE(says(finding.evidence, {"no RDMA path between spark1 and spark2", "found no neighbour"}));
   EXPECT_TRUE(finding.remedy.starts_with("most likely no cable or switch joins") && finding.remedy.ends_with("VLANs"));
 }
@@ -223,7 +222,7 @@ TEST(ClusterCabling, TwoIslandsAreNotARing) {
 TEST(ClusterCabling, WhatWasNotProbedIsNotBlamedOnACable) {
   Survey survey = Recorded::pair().probe();
   survey.reaches[0] = {.first = 0, .second = 1, .finished = false};
-  EXPECT_FALSE(only(survey, "probes-unfinished").advice);
+  EXPECT_TRUE(only(survey, "probes-unfinished").serious());
   survey.reaches[0] = {.first = 0, .second = 1, .noControlLink = "cannot reach spark2 on any address"};
   only(survey, "control-link-blocked");
 }
@@ -231,7 +230,7 @@ TEST(ClusterCabling, WhatWasNotProbedIsNotBlamedOnACable) {
 TEST(ClusterLinks, AHalfThatReachesNothing) {
   Recorded cluster = Recorded::pair();
   cluster.passes = [](Candidate& path) { return (path.local.half & 0xff) != kB0; };
-  EXPECT_TRUE(says(only(cluster.survey(), "half-unreachable").evidence, {"roceP2p1s0f0 on spark1 does not reach"}));
+  EXPECT_TRUE(says(only(cluster.survey(), "half-unreachable").evidence, {"roceP2p1s0f0 on spark1 did not reach"}));
 }
 
 TEST(ClusterLinks, ABareHalfGetsAnAddressInTheSubnetThatItFaces) {
@@ -239,7 +238,7 @@ TEST(ClusterLinks, ABareHalfGetsAnAddressInTheSubnetThatItFaces) {
   cluster.nodes[0].give(kA0, "10.0.0.1/30").give(kB0, "10.0.0.5/30");
   cluster.nodes[1].give(kA0, "10.0.0.2/30");
   cluster.wires = {{{0, 0}, {1, 0}}};
-  EXPECT_TRUE(says(stepsOf(only(cluster.survey(), "half-without-address")),
+  EXPECT_TRUE(says(stepsOf(cluster.survey(), "half-without-address"),
                    {"spark2: sudo ip address replace 10.0.0.6/30 dev enP2p1s0f0"}));
 }
 
@@ -281,43 +280,46 @@ TEST(ClusterLinks, ABareHalfJoinsASubnetThatBothFarHalvesAreIn) {
   Recorded cluster = unaddressed(Recorded::pair());
   cluster.nodes[0].oneSubnet();
   cluster.nodes[1].give(kA0, "192.168.100.2/24");
-  EXPECT_TRUE(says(stepsOf(only(cluster.probe(), "half-without-address")), {"192.168.100.3/24 dev enP2p1s0f0"}));
+  EXPECT_TRUE(says(stepsOf(cluster.probe(), "half-without-address"), {"192.168.100.11/24 dev enP2p1s0f0"}));
 }
 
 TEST(ClusterLinks, ANewSubnetIsOneThatNoHostUses) {
   Recorded cluster = unaddressed(Recorded::pair());
   cluster.nodes[1].addInterface("enP7s7", Interface::Kind::kWired, {"192.168.100.7/24"});
   expectASubnetForEachHalf(withRemediesPasted(cluster));
-  EXPECT_FALSE(says(stepsOf(only(cluster.probe(), "half-without-address")), {"192.168.100."}));
+  EXPECT_FALSE(says(stepsOf(cluster.probe(), "half-without-address"), {"192.168.100."}));
 }
 
 TEST(ClusterLinks, WhatEveryHostHasIsSaidOnce) {
   Recorded cluster(3);
   for (Node& node : cluster.nodes) node.give(kA0, "192.168.100." + node.host.bootId + "/24");
   cluster.wires = {{{0, 0}, {1, 0}, {2, 0}}};
-  const Diagnosed finding = only(cluster.survey(), "half-without-address");
-  EXPECT_EQ(finding.hosts, (Names{"spark1", "spark2", "spark3"}));
-  EXPECT_TRUE(says(stepsOf(finding), {"spark1: sudo ip address replace 192.168.101.1/24",
-                                      "spark3: sudo ip address replace 192.168.101.3/24"}));
+  const Finding finding = only(cluster.survey(), "half-without-address");
+  EXPECT_EQ(finding.hosts(), (Names{"spark1", "spark2", "spark3"}));
+  EXPECT_TRUE(
+      says(stepsOf(cluster.survey(), "half-without-address"),
+           {"spark1: sudo ip address replace 192.168.101.1/24", "spark3: sudo ip address replace 192.168.101.3/24"}));
 }
 
 TEST(ClusterLinks, ArpFlux) {
   Recorded cluster = oneSubnet();
   cluster.passes = [](Candidate& path) { return !path.local.gid.address.isV4() || (path.remote.half & 0xff) == kA0; };
-  const Diagnosed finding = only(cluster.survey(), "arp-flux");
-  EXPECT_TRUE(finding.advice);
-  EXPECT_TRUE(says(stepsOf(finding), {"spark1: sudo sysctl -w net.ipv4.conf.all.arp_ignore=1", "spark2: sudo sysctl"}));
+  const Finding finding = only(cluster.survey(), "arp-flux");
+  EXPECT_FALSE(finding.serious());
+  EXPECT_TRUE(says(stepsOf(cluster.survey(), "arp-flux"),
+                   {"spark1: sudo sysctl -w net.ipv4.conf.all.arp_ignore=1", "spark2: sudo sysctl"}));
 
   cluster.passes = [](Candidate& path) { return path.local.gid.address.isV4() && (path.remote.half & 0xff) == kA0; };
-  EXPECT_FALSE(only(cluster.survey(), "arp-flux").advice) << "with nothing but IPv4, it costs a half";
+  EXPECT_TRUE(only(cluster.survey(), "arp-flux").serious()) << "with nothing but IPv4, it costs a half";
 }
 
 TEST(ClusterLinks, MtuMismatch) {
   Recorded cluster = Recorded::pair();
   cluster.nodes[1].mtu(1024);
-  const Diagnosed finding = only(cluster.survey(), "mtu-mismatch");
+  const Finding finding = only(cluster.survey(), "mtu-mismatch");
   EXPECT_TRUE(says(finding.evidence, {"1024 for rocep1s0f0 on spark2 but 4096 for rocep1s0f0 on spark1"}));
-  EXPECT_TRUE(says(stepsOf(finding), {"spark2: sudo ip link set dev enp1s0f0 mtu 9000", "enP2p1s0f0 mtu 9000"}));
+  EXPECT_TRUE(says(stepsOf(cluster.survey(), "mtu-mismatch"),
+                   {"spark2: sudo ip link set dev enp1s0f0 mtu 9000", "enP2p1s0f0 mtu 9000"}));
   EXPECT_EQ(causesOf(compareHosts({{.host = cluster.nodes[0].host}, {.host = cluster.nodes[1].host}})),
             Names{"mtu-mismatch"});
 }
@@ -357,7 +359,7 @@ TEST(ClusterSpeed, OneBadPortAmongSixteenIsNamedInTwoRounds) {
   const Survey survey = Recorded::switched(16).survey([](const Link& link, auto&, Flow, Sample& sample) {
     if (link.first.host == 6 || link.second.host == 6) lose(sample);
   });
-  EXPECT_EQ(only(survey, "lossy-path").hosts, Names{"spark7"});
+  EXPECT_EQ(only(survey, "lossy-path").hosts(), Names{"spark7"});
   EXPECT_EQ(survey.measurements.size(), 16);
   EXPECT_EQ(planRounds(Cabling(survey)).size(), 2);
 }
@@ -438,6 +440,43 @@ TEST(ClusterSpeed, AHostThatBecomesBusyDoesNotMakeTheLaterHalfSlow) {
 TEST(ClusterSpeed, NoCountersIsNotNoLoss) {
   EXPECT_TRUE(isUnchecked(Recorded::pair().survey([](auto&, auto&, Flow, Sample& sample) { sample.counted = {}; }),
                           "packet loss"));
+}
+
+TEST(ClusterSpeed, CountersThatCouldNotBeReadAreNotCalledClean) {
+  for (const bool atOneEnd : {false, true}) {
+    const Survey survey = Recorded::pair().survey([&](auto&, const Trial& trial, Flow, Sample& sample) {
+      if (usesHalfB(trial)) sample.mbps /= 8;
+      atOneEnd ? void(sample.countedAtOneEnd = true) : void(sample.counted = {});
+    });
+    EXPECT_TRUE(says(only(survey, "slow-half").evidence, {"its counters cannot be read"}));
+    EXPECT_TRUE(isUnchecked(survey, "packet loss"));
+  }
+}
+
+TEST(ClusterLinks, AdviceAboutASwitchIsLeftOutOnCables) {
+  const auto remedyOn = [](Recorded cluster) {
+    for (Node& node : cluster.nodes) node.mtu(1024);
+    const Finding finding = only(cluster.survey(), "mtu-small");
+    EXPECT_EQ(finding.hosts().size(), cluster.nodes.size());
+    return finding.wholeRemedy();
+  };
+  EXPECT_TRUE(says(remedyOn(Recorded::switched(3)), {"switch"}));
+  EXPECT_FALSE(says(remedyOn(Recorded::pair()), {"switch"}));
+  EXPECT_FALSE(says(remedyOn(Recorded::ring({0, 1, 2, 3})), {"switch"}));
+}
+
+TEST(ClusterBootstrap, AnAddressOutOfReachIsAProblemUnlessALauncherWouldPickAnother) {
+  Survey survey = Recorded::pair().survey();
+  const auto blocked = [&](const char* variable, bool chosenByUser) {
+    survey.bootstrapCalls = {
+        {0, 1, {"it", variable, chosenByUser, "enP7s7", *Address::parse("192.0.2.2")}, "timed out"}};
+    return only(survey, "bootstrap-blocked");
+  };
+  EXPECT_TRUE(
+      says(blocked("NCCL_SOCKET_IFNAME", false).evidence, {"spark1 cannot connect to 192.0.2.2 on enP7s7 of spark2"}));
+  EXPECT_TRUE(blocked("NCCL_SOCKET_IFNAME", false).serious());
+  EXPECT_TRUE(blocked("VLLM_HOST_IP", true).serious());
+  EXPECT_FALSE(blocked("VLLM_HOST_IP", false).serious());
 }
 
 TEST(ClusterSpeed, ATransferThatFails) {

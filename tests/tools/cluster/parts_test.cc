@@ -1,9 +1,10 @@
 // What users and peers can type, and the contents of checked messages.
 #include "tests/unit/topology/hosts.h"
 #include "tools/cluster/backoff.h"
-#include "tools/cluster/lane.h"
 #include "tools/cluster/pattern.h"
+#include "tools/cluster/session.h"
 #include "tools/cluster/sweep.h"
+#include "tools/cluster/tcp_ports.h"
 
 namespace spark::cluster {
 namespace {
@@ -45,13 +46,22 @@ TEST(AgentProtocol, WhatIsCutShortOrOutOfRangeIsRefused) {
   EXPECT_EQ(std::get<Outcome>(decodeLine(line)).sent.at(0).bytes, 2);
   for (size_t length = 0; length < line.size(); length++) EXPECT_THROW(decodeLine(line.substr(0, length)), Failure);
   for (const std::string& bad :
-       {line + "00", std::string("ff"), encodeLine(Outcome{.mbps = -1}), encodeLine(cluster::Run{.bytes = 12}),
-        encodeLine(cluster::Run{.bytes = 2 * kLargestMessage}), encodeLine(cluster::Run{.kind = Run::Kind::kPingPong}),
-        encodeLine(cluster::Run{.duration = 1h})})
+       {line + "00", std::string("{\"no-such-kind\":[]}"), std::string("{\"refusal\":[1]}"),
+        std::string("{\"description\":[\"a\",1,4294967296]}"), std::string(100, '['), encodeLine(Outcome{.mbps = -1}),
+        encodeLine(cluster::Run{.bytes = 12}), encodeLine(cluster::Run{.bytes = 2 * kLargestMessage}),
+        encodeLine(cluster::Run{.kind = Run::Kind::kPingPong}), encodeLine(cluster::Run{.duration = 1h})})
     EXPECT_THROW(decodeLine(bad), Failure) << bad;
 
   std::string endless(kMaxLineBytes + 1, '0');
   EXPECT_THROW(takeLine(endless), Failure);
+}
+
+TEST(TcpPorts, AnswerWhileTheyAreOpen) {
+  TcpPorts ports;
+  const CallPorts request{ports.open({{*Address::parse("127.0.0.1")}}).ports};
+  EXPECT_EQ(callPorts(request).failures, test::Names{""});
+  EXPECT_EQ(ports.open({{*Address::parse("192.0.2.1")}}).ports.at(0).number, 0) << "it is not this host's";
+  EXPECT_EQ(callPorts(request).failures, test::Names{"Connection refused"});
 }
 
 TEST(Patterns, AWrongStaleOrShiftedWordIsSeen) {
@@ -83,7 +93,7 @@ TEST(Narrowing, AMeasuredHalfKeepsNoIpv4AddressThatItsPathAvoids) {
   test::Node node = test::Node::spark(1).oneSubnet();
   const HalfKey half = node.key(test::kB0);
   const Candidate path{.local = {half, node.host.halves[test::kB0].gids[1].gid}, .mtu = 1024};
-  narrow(node.host, {LanePlan::Purpose::kMeasure, {half}, {path}});
+  narrow(node.host, {SessionPlan::Purpose::kMeasure, {half}, {path}});
   ASSERT_EQ(node.host.halves.size(), 1);
   EXPECT_EQ(node.host.halves[0].mtu, 1024);
   EXPECT_EQ(node.host.halves[0].gids.size(), 2);

@@ -104,16 +104,16 @@ TEST(Formats, OfAStatusIsThatOfItsVersion) {
 TEST(Formats, OfTheAgentProtocolAreThoseOfItsVersion) {
   namespace agent = cluster;
   const Candidate path = sampleCandidate();
-  const agent::LaneHandle handle{{1, 2}};
+  const agent::SessionHandle handle{{1, 2}};
   const FailedProbe failed{path, FailedProbe::Cause::kQpError, true, "why"};
   const std::vector<agent::Message> messages{
       agent::Describe{{"A=b"}, 1ns},
       agent::Description{"spark", 1, 2},
       agent::Examine{},
-      agent::Examined{{"{}"}},
-      agent::OpenLanes{{{agent::LanePlan::Purpose::kJob, {1}, {path}}}},
+      agent::Examined{{.version = "any", .host = {.name = "spark"}}},
+      agent::OpenSessions{{{agent::SessionPlan::Purpose::kJob, {1}, {path}}}},
       agent::Handles{{handle}},
-      agent::Look{{{handle}}},
+      agent::PollProbes{{{handle}}},
       agent::ProbeResults{{{{{1, true, {path}, {failed}}}, {"why"}}}},
       agent::Join{{handle}},
       agent::Joined{{{{path}, "why"}}},
@@ -127,13 +127,24 @@ TEST(Formats, OfTheAgentProtocolAreThoseOfItsVersion) {
       agent::TimeCollective{{nccl::Collective::kAllGather, 1, agent::Launch::kGraph}, 2, TunerChoice{1, 2, 3}, 4},
       agent::AwaitRank{},
       agent::StopRank{},
-      agent::RankNews{agent::RankNews::State::kUnable, "why", agent::RankFacts{"gpu", 1, 2, "nccl", {3}}, 4ns,
-                      TunerChoice{1, 2, 3}},
+      agent::RankReport{agent::RankReport::State::kUnable, "why", agent::RankFacts{"gpu", 1, 2, "nccl", {3}}, 4ns,
+                        TunerChoice{1, 2, 3}},
       agent::StoreProfile{"spark1"},
-      agent::ProfileStored{"path", "spark1"}};
+      agent::ProfileStored{"path", "spark1"},
+      agent::OpenPorts{{path.local.gid.address}},
+      agent::OpenedPorts{{{path.local.gid.address, 1}}},
+      agent::CallPorts{{{path.local.gid.address, 1}}},
+      agent::CalledPorts{{"why"}},
+      agent::ReadJobs{},
+      TopReading{"spark",
+                 {{"id", 1, "python", Time(2ns), Status{.peers = {{.id = 3}}}, "why"}},
+                 {{"roce", 4, HalfCounters{5}}}},
+      agent::SetupOrder{agent::SetupOrder::Step::kApply, {"a", "b", {{"eth", "c", 1}}, true, false}, 2ns, 3, {4}, {5}},
+      agent::SetupReport{"why", {"a"}, {"b"}, {"c"}, {"eth"}, true, {path.local.gid.address}}};
   ASSERT_EQ(messages.size(), std::variant_size_v<agent::Message>);
   std::string text = agent::Greeting{.version = "any"}.line() + "\n";
-  for (const agent::Message& message : messages) text += agent::encodeLine(message) + "\n";
+  for (const agent::Message& message : messages)
+    text += agent::encodeLine(agent::decodeLine(agent::encodeLine(message))) + "\n";
   expectGolden("agent", agent::kAgentProtocol, text);
 }
 

@@ -19,9 +19,13 @@ struct FixtureRow {
 
 std::vector<FixtureRow> fixtureRows() {
   return {
+      {"bootstrap-on-loopback",
+       "bootstrap-on-loopback",
+       kProblem,
+       {"^docker0", "picks lo", "NCCL_SOCKET_IFNAME=enP7s7"}},
       {"bound-to-core-0", "bound-to-slow-cores", kProblem, {"all_reduce_perf", "taskset -a -p -c 5-9,15-19 4711"}},
       {"bound-to-far-node", "bound-to-far-node", kProblem, {"this process is bound to CPU 0-3", "16-31"}},
-      {"breakout-100g", "port-slow", kAdvice, {"100 Gb/s", "switch"}},
+      {"breakout-100g", "port-slow", kAdvice, {"100 Gb/s", "up to 2 times as long", "if there is a switch"}},
       {"cma-above-total", "cma-miscounted", kProblem, {"4325376", "kho=off", "update-grub"}},
       {"congested", "congestion", kProblem, {"20000 congestion notices"}},
       {"container-memlock", "memlock-low", kProblem, {"8 MiB", "--ulimit memlock=-1"}},
@@ -53,9 +57,10 @@ std::vector<FixtureRow> fixtureRows() {
       {"other-tuner", "tuner-displaced", kProblem, {"export NCCL_TUNER_PLUGIN=libnccl-net-spark.so"}},
       {"pcie-x2", "pcie-narrow", kProblem, {"roceP2p1s0f0 at 32 GT/s x2", "sudo fwupdmgr update"}},
       {"plugin-needs-newer-glibc", "plugin-unloadable", kProblem, {"GLIBC_2.38"}},
-      {"plugin-none", "plugin-not-selected", kProblem, {"=none", "export NCCL_NET_PLUGIN=spark", "~/.nccl.conf"}},
+      {"plugin-none", "plugin-not-selected", kProblem, {"=none", "export NCCL_NET_PLUGIN=spark"}},
       {"plugin-not-on-path", "plugin-not-found", kProblem, {"LD_LIBRARY_PATH='/opt/spark net/lib'", "ldconfig"}},
       {"plugin-spcx-over-nccl-conf", "plugin-not-selected", kProblem, {"the spark in /etc/nccl.conf", "docker run -e"}},
+      {"pod-without-interfaces", "interfaces-hidden", kProblem, {"not in this container", "--network host", "macvlan"}},
       {"ports-down", "ports-down", kProblem, {"check the cable"}},
       {"switch-dropped-earlier", "packet-loss-since-boot", kAdvice, {"800000 loss events", "doctor HOST"}},
       {"switch-dropping", "packet-loss", kProblem, {"5000 loss events", "auto-negotiation"}},
@@ -70,12 +75,11 @@ TEST(HostCauses, EachFixtureHasItsCauseAndNoOther) {
     const Examination host = loadSnapshot(fixturePath(row.fixture));
     ASSERT_EQ(causesOf(host), Texts{row.cause});
     const Diagnosis diagnosis = diagnoseHost(host);
-    const Diagnosed& finding = diagnosis.findings[0];
+    const Finding& finding = diagnosis.findings[0];
     EXPECT_EQ(diagnosis.exit(), row.advice ? Exit::kHealthy : Exit::kFindings);
     EXPECT_FALSE(finding.evidence.empty() || finding.cost.empty() || finding.remedy.empty());
-    EXPECT_EQ(std::ranges::count(diagnosis.fine, finding.check), 0);
+    EXPECT_EQ(std::ranges::count(diagnosis.fine, factsOf(finding.cause).check), 0);
     EXPECT_TRUE(mentions(printed(diagnosis), row.phrases));
-    EXPECT_TRUE(mentions(readText(sourcePath("docs/doctor.md")), {"`" + row.cause + "`"}));
   }
   EXPECT_EQ(files, listFolder(sourcePath("tests/tools/host/fixtures")));
 }
@@ -135,17 +139,100 @@ TEST(HostCauses, VariablesAreReadAsNcclReadsThem) {
       {{"NCCL_SOCKET_IFNAME=enp1s0f1np1"}, {"socket-interface-absent"}},
       {{"NCCL_PROXY_CPUSET=0,1"}, {"bound-to-slow-cores"}},
   };
-  for (const auto& [assignments, causes] : cases) {
+  for (const auto& [assignments, causes] : cases)
     EXPECT_EQ(causesOf(sparkWith(assignments)), causes) << join(assignments, " ");
-    for (const std::string& cause : causes)
-      EXPECT_TRUE(mentions(readText(sourcePath("docs/doctor.md")), {"`" + cause + "`"}));
+}
+
+TEST(HostCauses, EveryIdIsInTheManualAndNoReleasedOneIsLost) {
+  std::string manual;
+  for (const std::string& page : listFolder(sourcePath("docs"))) manual += readText(sourcePath("docs/" + page));
+  Texts ids;
+  for (const CauseFacts& facts : allCauses()) {
+    EXPECT_NE(manual.find(format("`%s`", facts.id)), std::string::npos) << facts.id;
+    ids.emplace_back(facts.id);
+  }
+  const Texts released = splitLines(readText(sourcePath("tests/tools/host/released-causes.txt")));
+  EXPECT_GT(released.size(), 60U);
+  for (const std::string& id : released) EXPECT_EQ(std::ranges::count(ids, id), 1) << id;
+}
+
+TEST(HostBootstrap, EachProgramPicksByItsOwnVariable) {
+  const std::vector<std::tuple<std::string, std::string, Exit>> cases{
+      {"NCCL_SOCKET_IFNAME=^docker0", "bootstrap-on-loopback", Exit::kFindings},
+      {"NCCL_SOCKET_IFNAME=lo", "bootstrap-on-loopback", Exit::kHealthy},
+      {"NCCL_SOCKET_IFNAME=^lo,en,wl", "bootstrap-on-loopback", Exit::kFindings},  // docker0
+      {"NCCL_SOCKET_IFNAME=^lo,docker", "", Exit::kHealthy},
+      {"GLOO_SOCKET_IFNAME=enP7s7", "", Exit::kHealthy},
+      {"GLOO_SOCKET_IFNAME=enP7", "socket-interface-absent", Exit::kFindings},  // Gloo takes no prefix
+      {"GLOO_SOCKET_IFNAME=enP7s7,enp1s0f1np1", "socket-interface-absent", Exit::kFindings},
+      {"VLLM_HOST_IP=192.168.100.10", "", Exit::kHealthy},
+      {"VLLM_HOST_IP=192.168.100.11", "socket-interface-absent", Exit::kFindings},
+      {"VLLM_HOST_IP=127.0.1.1", "bootstrap-on-loopback", Exit::kFindings}};
+  for (const auto& [assignment, cause, status] : cases) {
+    Examination host = sparkWith({assignment});
+    host.host.interfaces.push_back({.name = "docker0", .up = true, .addresses = {{*Address::parse("172.17.0.1"), 16}}});
+    EXPECT_EQ(causesOf(host), cause.empty() ? Texts{} : Texts{cause}) << assignment;
+    EXPECT_EQ(diagnoseHost(host).exit(), status) << assignment;
   }
 }
 
+TEST(HostBootstrap, GloosDefaultIsAdviceOnlyWhereJobsStart) {
+  for (const bool selected : {false, true}) {
+    Examination host = sparkWith(selected ? Texts{"NCCL_NET_PLUGIN=spark"} : Texts{});
+    host.system->nameIsLoopback = true;
+    EXPECT_EQ(causesOf(host), selected ? Texts{"bootstrap-on-loopback"} : Texts{});
+    EXPECT_EQ(diagnoseHost(host).exit(), Exit::kHealthy);
+  }
+}
+
+TEST(HostBootstrap, AManagementInterfaceInTheSubnetOfAHalfIsNamed) {
+  Examination host = healthySpark();
+  host.host.interfaces[1].addresses = {{*Address::parse("192.168.101.77"), 24}};
+  EXPECT_EQ(causesOf(host), Texts{"management-shares-subnet"});
+  EXPECT_TRUE(mentions(printed(diagnoseHost(host)), {"enP7s7 is in the same subnet as enP2p1s0f0np0"}));
+}
+
+TEST(HostCauses, AMacvlanOnEachHalfIsEnoughInAPod) {
+  Examination pod = loadSnapshot(fixturePath("pod-without-interfaces"));
+  for (HalfInfo& half : pod.host.halves) {
+    const auto index = static_cast<uint32_t>(10 + pod.host.interfaces.size());
+    const Address address = *Address::parse(format("192.168.%u.1", index));
+    pod.host.interfaces.push_back(
+        {.name = format("net%u", index), .index = index, .up = true, .addresses = {{address, 24}}});
+    half.gids = {{4, {address}, index}};
+  }
+  EXPECT_EQ(causesOf(pod), Texts{});
+}
+
+TEST(HostCauses, OnlyASparkIsToldToUpdateItsFirmware) {
+  Examination host = loadSnapshot(fixturePath("pcie-x2"));
+  host.host.halves.erase(host.host.halves.begin());
+  const std::string text = printed(diagnoseHost(host));
+  EXPECT_TRUE(mentions(text, {"pcie-narrow", "slot"}));
+  EXPECT_FALSE(mentions(text, {"fwupd"}));
+}
+
+TEST(HostVerdict, WhatSeveralSnapshotsShareIsPrintedOnce) {
+  const Home home;
+  const std::vector<uint64_t> losses{0, 5328, 4911, 0};
+  for (size_t number = 0; number < losses.size(); number++) {
+    Examination host = healthySpark();
+    host.host.name = format("spark-%zu", number);
+    for (HalfInfo& half : host.host.halves) half.mtu = 1024;
+    host.halfDetails[0].sinceBoot = {20000000, losses[number]};
+    home.write(host.host.name + ".json", snapshotText(host));
+  }
+  const std::string text = home.run("spark-net doctor --from spark-*.json").output;
+  EXPECT_TRUE(mentions(text, {"mtu-small on spark-0, spark-1, spark-2, spark-3\n", "Run on spark-3:",
+                              "packet-loss-since-boot on spark-1\n", "packet-loss-since-boot on spark-2\n"}));
+  EXPECT_EQ(text.find("mtu-small"), text.rfind("mtu-small"));
+  EXPECT_EQ(text.find("counters", text.find("\nFine:")), std::string::npos) << text;
+}
+
 TEST(HostCauses, ABadSettingIsSplitIntoEvidenceAndRemedy) {
-  const Diagnosed finding = diagnoseHost(sparkWith({"NCCL_SPARK_TUNER=maybe"})).findings.at(0);
-  EXPECT_EQ(finding.evidence, "NCCL_SPARK_TUNER=maybe is not allowed");
-  EXPECT_EQ(commandsIn(finding.steps), Texts{"unset NCCL_SPARK_TUNER"});
+  const Examination host = sparkWith({"NCCL_SPARK_TUNER=maybe"});
+  EXPECT_EQ(diagnoseHost(host).findings.at(0).evidence, "NCCL_SPARK_TUNER=maybe is not allowed");
+  EXPECT_EQ(commandsOf(host), Texts{"unset NCCL_SPARK_TUNER"});
 }
 
 TEST(HostCauses, AHiddenDeviceMattersOnlyIfAPortLacksIt) {
@@ -162,7 +249,7 @@ TEST(HostCauses, AShellThatStartsNoJobsDoesNotFail) {
     host.libraries = {.nccl = {{"/usr/lib/libnccl.so.2", "2.28.9"}}};
     host.host.memlockBytes = 8 << 20;
     const Diagnosis diagnosis = diagnoseHost(host);
-    EXPECT_EQ(std::ranges::count(diagnosis.findings, kProblem, &Diagnosed::advice), selected ? 3 : 0);
+    EXPECT_EQ(std::ranges::count(diagnosis.findings, Severity::kProblem, &Finding::severity), selected ? 3 : 0);
     EXPECT_EQ(std::ranges::count(diagnosis.unchecked, "plugin", &Unchecked::check), selected ? 0 : 1);
   }
 }
@@ -191,7 +278,7 @@ TEST(HostCauses, TheCpuLatencyDeviceMattersOnlyWhereItWouldBeUsed) {
 TEST(HostVerdict, AHealthyHostGetsTwoLines) {
   EXPECT_EQ(printed(diagnoseHost(healthySpark())),
             "Fine: devices, halves, PCIe, speed, MTU, addresses, bonds, counters, plugin, settings, NCCL release, "
-            "memlock, kernel memory, CPU binding, CPU idle states\nAll clear.\n");
+            "bootstrap, memlock, kernel memory, CPU binding, CPU idle states\nAll clear.\n");
   EXPECT_TRUE(mentions(printed(diagnoseHost(healthySpark()), true), {"\033[32mAll clear."}));
 }
 

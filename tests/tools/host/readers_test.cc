@@ -1,6 +1,7 @@
 // Reading a host, from trees that the tests make.
 #include "tools/host/readers.h"
 
+#include "spark/text.h"
 #include "tests/tools/host/support.h"
 
 namespace spark::hosttest {
@@ -46,7 +47,27 @@ TEST(HostReaders, InterfacesAndTheSystem) {
   EXPECT_TRUE(all[1].enabled && !all[3].enabled && all[4].inNetplan && !all[0].inNetplan);
   EXPECT_EQ(all[4].bondMembers, (Texts{"enp1s0f0np0", "enP2p1s0f0np0"}));
   const SystemFacts system = readSystem(root.path());
-  EXPECT_TRUE(system.cmaTotalKib == 16U && system.cmaFreeKib == 32U && system.hasNetworkManager && !system.container);
+  EXPECT_TRUE(system.cmaTotalKib == 16U && system.cmaFreeKib == 32U && system.hasNetworkManager);
+}
+
+TEST(HostReaders, TellThePlaceTheDefaultRouteAndWhereTheNameLeads) {
+  const TemporaryFolder root;
+  EXPECT_EQ(readSystem(root.path()).place, Place::kHost);
+  root.write(".dockerenv", "");
+  root.write("proc/self/uid_map", "         0          0 4294967295\n");
+  EXPECT_EQ(readSystem(root.path()).place, Place::kDocker);
+  root.write("proc/self/uid_map", "         0       1000          1\n");
+  EXPECT_EQ(readSystem(root.path()).place, Place::kRootless);
+
+  std::array<char, 256> name{};
+  gethostname(name.data(), name.size() - 1);
+  root.write("etc/hosts", format("# Kubernetes-managed hosts file.\n127.0.1.1\tother %s # mine\n", name.data()));
+  root.write("proc/net/route",
+             "wlan0 00000000 010200C0 0003 0 0 600 00000000\neth0 00000000 010200C0 0003 0 0 100 00000000\n"
+             "eth1 0064A8C0 00000000 0001 0 0 0 00FFFFFF\n");
+  const SystemFacts system = readSystem(root.path());
+  EXPECT_EQ(std::tuple(system.place, system.defaultRoute, system.nameIsLoopback),
+            std::tuple(Place::kPod, "eth0", true));
 }
 
 TEST(HostReaders, CountersAreReadAgainOnlyIfTheyLookBad) {

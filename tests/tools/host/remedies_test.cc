@@ -10,7 +10,7 @@ namespace {
 
 TEST(Remedies, AChangeIsMadeAtOnceAndThenKeptByWhatTheHostHas) {
   Examination host = healthySpark();
-  const auto commands = [&] { return commandsIn(mtuSteps(host, {"enp1s0f0np0"}, 9000)); };
+  const auto commands = [&] { return commandsOf(host, {change::SetMtu{"enp1s0f0np0", 9000}}); };
   const std::string atOnce = "sudo ip link set dev enp1s0f0np0 mtu 9000";
   EXPECT_EQ(commands(), (Texts{atOnce, "sudo netplan set --origin-hint 90-spark-net ethernets.enp1s0f0np0.mtu=9000",
                                "sudo netplan apply"}));
@@ -39,17 +39,18 @@ TEST(Remedies, NoNewProfileDisplacesAnAddress) {
     host.interfaceDetails->clear();
     host.system = {.hasNetplan = hasNetplan, .hasNetworkManager = true};
     // The second interface is down, so whether a profile has an address for it cannot be seen.
-    for (const RemedySteps& steps : {mtuSteps(host, {"enp1s0f0np0"}, 9000), linkUpSteps(host, {"enp1s0f1np1"})}) {
+    for (const Texts& steps : {commandsOf(host, {change::SetMtu{"enp1s0f0np0", 9000}}),
+                               commandsOf(host, {change::BringUp{"enp1s0f1np1"}})}) {
       ASSERT_EQ(steps.size(), 2U);
-      EXPECT_TRUE(mentions(steps[1].command, {"/etc/udev/rules.d/"}));
+      EXPECT_TRUE(mentions(steps[1], {"/etc/udev/rules.d/"}));
     }
-    EXPECT_TRUE(mentions(addressSteps(host, "enp1s0f0np0", "192.0.2.1/24").back().command,
+    EXPECT_TRUE(mentions(commandsOf(host, {change::AddAddress{"enp1s0f0np0", "192.0.2.1/24"}}).back(),
                          {hasNetplan ? "netplan apply" : "nmcli connection up"}));
   }
 }
 
 TEST(Remedies, NetplanIsAppliedOnceAndLast) {
-  const Texts commands = commandsIn(mtuSteps(healthySpark(), {"enp1s0f0np0", "a.b"}, 9000));
+  const Texts commands = commandsOf(healthySpark(), {change::SetMtu{"enp1s0f0np0", 9000}, change::SetMtu{"a.b", 9000}});
   EXPECT_EQ(std::ranges::count(commands, "sudo netplan apply"), 1);
   EXPECT_EQ(commands.back(), "sudo netplan apply");
   EXPECT_TRUE(mentions(commands.at(3), {"'ethernets.a\\.b.mtu=9000'"}));
@@ -57,8 +58,37 @@ TEST(Remedies, NetplanIsAppliedOnceAndLast) {
 
 TEST(Remedies, InAContainerTheNetworkIsMendedOutsideIt) {
   Examination host = loadSnapshot(fixturePath("mtu-1500"));
-  host.system = {.container = true, .root = true};
+  host.system = {.place = Place::kDocker, .root = true};
   EXPECT_TRUE(mentions(printed(diagnoseHost(host)), {"outside the container", "sudo ip link set"}));
+}
+
+TEST(Remedies, EachKindOfContainerGetsItsOwn) {
+  const auto said = [](const char* fixture, Place place) {
+    Examination host = loadSnapshot(fixturePath(fixture));
+    if (!host.system) host.system.emplace();
+    host.system->place = place;
+    return printed(diagnoseHost(parseSnapshot(snapshotText(host), "it")));
+  };
+  EXPECT_TRUE(mentions(said("container-memlock", Place::kPod), {"IPC_LOCK"}));
+  EXPECT_TRUE(mentions(said("container-memlock", Place::kRootless), {"outside the container:", "limits.d"}));
+  EXPECT_TRUE(mentions(said("pod-without-interfaces", Place::kPod), {"hostNetwork: true", "macvlan"}));
+  EXPECT_TRUE(mentions(said("mtu-1500", Place::kPod), {"Run on the Kubernetes node of spark-1:"}));
+  EXPECT_TRUE(mentions(said("container-without-devices", Place::kHost), {"modprobe ib_uverbs"}));
+  for (const char* fixture : {"container-memlock", "container-without-cpu-latency", "container-without-devices",
+                              "one-device-file-missing", "plugin-spcx-over-nccl-conf", "pod-without-interfaces"})
+    for (const char* flag : {"docker", " --device", " --ulimit", " --network"})
+      EXPECT_FALSE(mentions(said(fixture, Place::kPod), {flag})) << fixture << flag;
+}
+
+TEST(Remedies, ComeInAnOrderThatWorks) {
+  const Texts commands = commandsOf(healthySpark(), {change::AddAddress{"enp1s0f0np0", "192.0.2.1/24"},
+                                                     change::BringUp{"enp1s0f0np0"}, change::LoadModule{"mlx5_ib"}});
+  EXPECT_EQ(Texts(commands.begin(), commands.begin() + 3),
+            (Texts{"sudo modprobe mlx5_ib", "sudo ip link set dev enp1s0f0np0 up",
+                   "sudo ip address replace 192.0.2.1/24 dev enp1s0f0np0"}));
+  const Diagnosis diagnosis{.findings = {{Cause::kMemlockLow}, {Cause::kMtuSmall}, {Cause::kHalfDown}}};
+  const std::string text = printed(diagnosis);
+  EXPECT_TRUE(text.find("half-down") < text.find("mtu-small") && text.find("mtu-small") < text.find("memlock-low"));
 }
 
 TEST(Remedies, AProposedAddressIsInAFreeSubnet) {
@@ -73,7 +103,7 @@ TEST(Remedies, AProposedAddressIsInAFreeSubnet) {
   EXPECT_EQ(commandsOf(host).at(0), "sudo ip address replace 192.168.200.10/24 dev enP2p1s0f0np0");
   strip(0);
   EXPECT_TRUE(mentions(join(commandsOf(host), "\n"),
-                       {"192.168.100.21/24 dev enp1s0f0np0", "172.30.101.21/24 dev enP2p1s0f0np0"}));
+                       {"192.168.100.21/24 dev enp1s0f0np0", "192.168.200.21/24 dev enP2p1s0f0np0"}));
 }
 
 TEST(Remedies, BothEndsOfOneCableGetOneSubnetWhicheverPortsItJoins) {
@@ -92,7 +122,7 @@ TEST(Remedies, BothEndsOfOneCableGetOneSubnetWhicheverPortsItJoins) {
 TEST(Remedies, ANameFromASnapshotCannotAddACommand) {
   for (const std::string name : {"a;touch x", "$(touch x)", "a'b", "a\ntouch x", "-x", "a\"b", "\033[2J"}) {
     Examination host = loadSnapshot(fixturePath("mtu-1500"));
-    host.host.name = host.host.halves[0].interface = host.host.halves[0].name = name;
+    host.host.name = host.host.halves[0].interface = host.host.halves[1].interface = host.host.halves[0].name = name;
     host.variables = {{{.name = "NCCL_SPARK_" + name + "$", .value = "1"}}};
     EXPECT_EQ(commandsOf(host), Texts{}) << name;
     const std::string text = printed(diagnoseHost(host));
@@ -103,7 +133,7 @@ TEST(Remedies, ANameFromASnapshotCannotAddACommand) {
   const std::string file = "it's $(touch x); a.conf";
   home.write(file, "NCCL_NET=IB\n");
   const Examination host{.variables = {{{.name = "NCCL_NET", .value = "IB", .file = file}}}};
-  EXPECT_EQ(home.run(commandsIn(unsetSteps(host, "NCCL_NET")).at(0) + " && test ! -e x").status, 0);
+  EXPECT_EQ(home.run(commandsOf(host, {change::UnsetVariable{"NCCL_NET"}}).at(0) + " && test ! -e x").status, 0);
   EXPECT_EQ(home.read(file), "# NCCL_NET=IB\n");
 }
 
@@ -136,8 +166,8 @@ TEST(Remedies, PastingThemClearsAVariableForGood) {
       home.run(". ./.bashrc; set -e\n" + join(commandsOf(before), "\n") + "\necho $NCCL_NET/$NCCL_NET_PLUGIN").output,
       "/spark\n");
   EXPECT_EQ(causesOf(afterLogin(home)), Texts{});
-  EXPECT_EQ(afterLogin(home).environment(),
-            (Environment{"NCCL_DEBUG=WARN", "NCCL_ALGO=Ring", "NCCL_NET_PLUGIN=spark"}));
+  EXPECT_EQ(afterLogin(home).environment(), (Environment{"NCCL_DEBUG=WARN", "NCCL_ALGO=Ring"}))
+      << "no later job gets the plugin unasked";
 }
 
 TEST(Remedies, ALineThatIsRightIsKept) {

@@ -127,7 +127,7 @@ TEST(HostCommands, ShowGivesTheSpeedToExpect) {
                          {std::string("\"expected_gigabytes_per_second\": ") + speed}));
 }
 
-TEST(HostCommands, ASnapshotIsDiagnosedAsItsHostAndHoldsNoSecret) {
+TEST(HostCommands, ASnapshotIsFindingAsItsHostAndHoldsNoSecret) {
   const Home home;
   home.write("nccl.conf", "HF_TOKEN=hush\nNCCL_TOKEN=hush\nNCCL_SPARK_KEY=hush\nNCCL_IB_HCA=rocep1s0f0\n");
   home.run(onFabric() +
@@ -204,6 +204,21 @@ TEST(HostCommands, SettingsGivesValuesAndOrigins) {
   EXPECT_TRUE(mentions(Json::parse(bad.output).dump(),
                        {R"("value":"1","origin":"rejected")", R"("value":"4","origin":"file","file":"nccl.conf")"}));
 }
+
+// The sanitizers need more address space than any limit leaves.
+#if !defined(__SANITIZE_ADDRESS__)
+TEST(SnapshotFiles, OneThatDoesNotFitInMemoryGetsAMessage) {
+  const Home home;
+  std::string text = "{\"a\": [{}";
+  while (text.size() < kLargestSnapshotBytes - 8) text += ",{}";
+  home.write("large.json", text + "]}");
+  for (const char* limit : {"40000", "70000", "100000"}) {
+    const Ending ending = home.run(std::string("ulimit -v ") + limit + "; spark-net doctor --from large.json");
+    EXPECT_EQ(ending.status, 1) << limit;
+    EXPECT_TRUE(mentions(ending.output, {"not enough memory", "ulimit -v"}));
+  }
+}
+#endif
 
 }  // namespace
 }  // namespace spark::hosttest

@@ -16,20 +16,21 @@ Examination healthySpark() {
 
 Texts causesOf(const Examination& host) {
   Texts causes;
-  for (const Diagnosed& finding : diagnoseHost(host).findings) causes.push_back(finding.cause);
+  for (const Finding& finding : diagnoseHost(host).findings) causes.emplace_back(finding.id());
   return causes;
 }
 
 Texts commandsOf(const Examination& host) {
+  const Diagnosis diagnosis = diagnoseHost(host);
   Texts commands;
-  for (const Diagnosed& finding : diagnoseHost(host).findings)
-    for (const Diagnosed::Step& step : finding.steps) commands.push_back(step.command);
+  for (const Finding& finding : diagnosis.findings)
+    for (const Step& step : diagnosis.stepsFor(finding)) commands.push_back(step.command);
   return commands;
 }
 
-Texts commandsIn(const std::vector<Diagnosed::Step>& steps) {
+Texts commandsOf(const Examination& host, const std::vector<change::Any>& changes) {
   Texts commands;
-  for (const Diagnosed::Step& step : steps) commands.push_back(step.command);
+  for (const Step& step : commandsFor(host, changes)) commands.push_back(step.command);
   return commands;
 }
 

@@ -5,6 +5,7 @@
 
 #include "tests/support/subprocess.h"
 #include "tests/support/temporary_folder.h"
+#include "tools/diagnosis.h"
 #include "tools/host/snapshot_file.h"
 
 namespace spark::hosttest {
@@ -21,7 +22,7 @@ Examination healthySpark();
 Texts causesOf(const Examination& host);
 // Those of all its findings.
 Texts commandsOf(const Examination& host);
-Texts commandsIn(const std::vector<Diagnosed::Step>& steps);
+Texts commandsOf(const Examination& host, const std::vector<change::Any>& changes);
 std::string printed(const Diagnosis& diagnosis, bool colour = false);
 testing::AssertionResult mentions(const std::string& text, const Texts& phrases);
 

@@ -7,6 +7,8 @@
 #include <sstream>
 
 #include "spark/version.h"
+#include "tools/top/cluster_frame.h"
+#include "topology/files.h"
 #include "transport/os/posix_network.h"
 #include "transport/status/status_server.h"
 
@@ -30,10 +32,20 @@ TopReading readingAt(Duration when, uint64_t bytes, const std::string& peerName 
 
 PeerStatus& onlyPeer(TopReading& reading) { return reading.processes[0].status->peers[0]; }
 
-testing::AssertionResult shows(const Frame& frame, const std::string& part) {
+std::string singleSpaced(const std::string& text) {
+  std::string result;
+  std::istringstream words(text);
+  for (std::string word; words >> word;) result += word + " ";
+  return result.substr(0, result.size() - 1);
+}
+
+// Wherever its lines break. Every frame must fit 80 columns.
+testing::AssertionResult shows(const auto& frame, const std::string& part) {
   std::ostringstream text;
   printFrame({.out = text, .err = text}, frame);
-  return (text.str().find(part) != std::string::npos ? testing::AssertionSuccess() : testing::AssertionFailure())
+  for (const std::string& line : splitLines(text.str())) EXPECT_LE(line.size(), 80U) << line;
+  return (singleSpaced(text.str()).find(singleSpaced(part)) != std::string::npos ? testing::AssertionSuccess()
+                                                                                 : testing::AssertionFailure())
          << text.str();
 }
 
@@ -129,6 +141,67 @@ TEST(TopFrame, DoesNotTurnHealthyOrIdleOnceEveryConnectionHasFailed) {
   EXPECT_TRUE(shows(frame, "failed: it has died"));
   EXPECT_TRUE(shows(frame, "no connection is open"));
   EXPECT_FALSE(shows(frame, "network idle"));
+}
+
+TEST(TopFrame, IsUnhealthyWithPayloadOnTcpBetweenHosts) {
+  TopReading now = readingAt(2s, 100);
+  PeerStatus& peer = onlyPeer(now);
+  peer.onTcp = true;
+  peer.host.hostId = 2;
+  EXPECT_TRUE(makeFrame({}, now).healthy()) << "NCCL makes connections that it never uses";
+  peer.carried.push_back({kByTcp, 0, 8});
+  EXPECT_TRUE(shows(makeFrame({}, now), "payload goes over TCP"));
+  EXPECT_NE(toMetrics(makeFrame({}, now)).find("spark_net_healthy 0\n"), std::string::npos);
+  peer.host.hostId = 0;
+  EXPECT_TRUE(makeFrame({}, now).healthy()) << "two processes on one host";
+}
+
+// Four hosts of a ring, each of which has waited that long for the one before it.
+ClusterFrame waitingRing(Duration age) {
+  ClusterFrame cluster;
+  for (uint64_t host = 0; host < 4; host++) {
+    TopReading reading = readingAt(1s, 1, "named-by-hostid");
+    reading.host = format("a-spark-with-a-long-name-%d", static_cast<int>(host));
+    reading.halves[0].key = 100 + host;
+    onlyPeer(reading).host.halves[0].key = 100 + (host + 3) % 4;
+    onlyPeer(reading).host.hostId = 99;
+    onlyPeer(reading).oldest = OpenRequest{.age = age};
+    cluster.hosts.push_back({makeFrame({}, reading), host});
+  }
+  return cluster;
+}
+
+TEST(TopCluster, NamesTheHostThatTheOthersAreWaitingFor) {
+  using Spoil = std::function<void(ClusterFrame&, Frame&)>;
+  const std::vector<std::pair<const char*, Spoil>> cases{
+      {"stopped", [](auto&, Frame& frame) { frame.processes = {{}}; }},
+      {"gone", [](auto&, Frame& frame) { frame.processes.clear(); }},
+      {"idle", [](auto&, Frame& frame) { frame.processes[0].peers[0].status.oldest.reset(); }},
+      {"network", [](ClusterFrame& cluster, auto&) {
+         cluster.hosts[3].frame.processes[0].peers[0].status.oldest->awaits = OpenRequest::Awaits::kRails;
+       }}};
+  for (const auto& [reason, spoil] : cases) {
+    ClusterFrame cluster = waitingRing(40s);
+    spoil(cluster, cluster.hosts[2].frame);
+    EXPECT_TRUE(shows(
+        cluster, "The job is waiting for a-spark-with-a-long-name-2 (seen by a-spark-with-a-long-name-3, for 40 s)"));
+    EXPECT_EQ(toJson(cluster)["waiting_for"].size(), 1U);
+    EXPECT_EQ(toJson(cluster)["waiting_for"][0]["reason"], reason);
+  }
+}
+
+TEST(TopCluster, BlamesNobodyWithoutEvidence) {
+  EXPECT_TRUE(findHoldups(waitingRing(1s)).empty());
+  ClusterFrame cluster = waitingRing(40s);
+  EXPECT_TRUE(shows(cluster, "Every rank is waiting for another"));
+  cluster.hosts.pop_back();
+  EXPECT_TRUE(shows(cluster, "waiting for named-by-hostid"));
+  EXPECT_TRUE(shows(cluster, "not among the hosts"));
+}
+
+TEST(TopFrame, WrapsPaintedTextAndWordsOfAnyLength) {
+  EXPECT_EQ(wrapped("  \033[1mone two\033[0m three\n", 10), "  \033[1mone two\033[0m\n    three\n");
+  EXPECT_EQ(wrapped(std::string(14, 'x'), 8), "xxxxxxxx\n  xxxxxx\n");
 }
 
 TEST(TopFrame, KeepsAPeersNameAsText) {

@@ -92,8 +92,33 @@ TEST(Top, NamesAStoppedProcessAndFails) {
             "");
 }
 
+TEST(Top, EndsOnQOrASignalAndLeavesTheTerminalAsItWas) {
+  const std::string script = R"(
+import os, pty, signal, sys, termios
+for end in (lambda: os.write(terminal, b"xq"), lambda: os.kill(child, signal.SIGTERM)):
+    child, terminal = pty.fork()
+    if child == 0:
+        os.execv(sys.argv[1], [sys.argv[1], "top", "--interval", "0.1"])
+    seen = b""
+    while b"Press q" not in seen:
+        seen += os.read(terminal, 4096)
+    echoed = lambda: termios.tcgetattr(terminal)[3] & termios.ECHO != 0
+    during = echoed()
+    end()
+    while (ended := os.waitpid(child, os.WNOHANG))[0] == 0:
+        try:
+            os.read(terminal, 4096)
+        except OSError:
+            pass
+    print(during, os.WIFEXITED(ended[1]), echoed())
+)";
+  EXPECT_EQ(support::Subprocess({"python3", "-c", script, SPARK_NET_COMMAND}).wait().output,
+            "False True True\nFalse False True\n");
+}
+
 TEST(Top, RefusesWrongUsage) {
-  for (const char* arguments : {"--interval 0", "--interval nan", "--count -1", "--prometheus --json", "extra"})
+  for (const char* arguments :
+       {"--interval 0", "--interval nan", "--count -1", "--prometheus --json", "--prometheus host", "'a b'"})
     EXPECT_EQ(runTop(arguments).status, 2) << arguments;
   EXPECT_EQ(runTop("--count -1").output, "spark-net: --count: it cannot be negative. See spark-net top --help\n");
 }

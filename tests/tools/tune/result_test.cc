@@ -97,7 +97,7 @@ TEST(TuneResult, TellsNoiseFromARealDifference) {
 TEST(TuneResult, SaysWhenNoRunCouldKeepTheCpusQuickToWake) {
   Result result = modelResult();
   EXPECT_FALSE(says(textOf(result), {"quick to wake"}));
-  result.diagnosis.findings = {{.cause = "cpu-latency-denied"}};
+  result.diagnosis.findings = {{.cause = Cause::kCpuLatencyDenied}};
   EXPECT_TRUE(says(textOf(result), {"quick to wake"}));
 }
 
@@ -137,8 +137,8 @@ std::string evidenceOf(const std::string& cause, cluster::Survey survey, const s
     survey.hosts[host].examination.libraries = libraries;
   }
   std::string evidence;
-  for (const Diagnosed& finding : cluster::judgeSurvey(survey).findings)
-    if (finding.cause == cause) evidence += finding.evidence + "\n";
+  for (const Finding& finding : cluster::judgeSurvey(survey).findings)
+    if (finding.id() == cause) evidence += finding.evidence + "\n";
   return evidence;
 }
 

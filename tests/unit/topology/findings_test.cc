@@ -26,14 +26,14 @@ TEST(HostFindings, AHealthyHostHasNoneAndMtu1500IsAdvice) {
   EXPECT_TRUE(onHost(Node::server(1, 2, 16)).empty());
   const std::vector<Finding> advice = onHost(Node::spark(1).mtu(1024));
   ASSERT_EQ(advice.size(), 1U);
-  EXPECT_FALSE(advice[0].serious);
+  EXPECT_FALSE(advice[0].serious());
   EXPECT_TRUE(says(advice[0].line(), {"enp1s0f0", "92.6%", "98.0%", "9000"}));
 }
 
 TEST(HostFindings, EachFaultIsNamedOnce) {
-  EXPECT_TRUE(oneSerious(onHost(Node::spark(1).hcaList("rocep1s0f0")), {"twin roceP2p1s0f0", "idle", "spark1"}));
+  EXPECT_TRUE(oneSerious(onHost(Node::spark(1).hcaList("rocep1s0f0")), {"twin roceP2p1s0f0", "idle"}));
   EXPECT_TRUE(oneSerious(onHost(Node::spark(1).otherPort().hcaList("rocep1s0f0")), {"overruled", "roceP2p1s0f1"}));
-  EXPECT_TRUE(oneSerious(onHost(Node::spark(1).setUp(kB0, false)), {"roceP2p1s0f0 on spark1 is down", "enP2p1s0f0"}));
+  EXPECT_TRUE(oneSerious(onHost(Node::spark(1).setUp(kB0, false)), {"roceP2p1s0f0 is down", "enP2p1s0f0"}));
   Node narrow = Node::spark(1);
   narrow.host.halves[kB0].pcieWidth = 2;
   EXPECT_TRUE(oneSerious(onHost(narrow), {"roceP2p1s0f0 at 32 GT/s x2", "166 Gb/s", "fwupdmgr"}));
@@ -69,7 +69,8 @@ TEST(PathFindings, AnIdleHalfIsNamedWithItsCause) {
 }
 
 TEST(PathFindings, ALostMtuSaysWhatItCosts) {
-  EXPECT_TRUE(oneSerious(overHalves(Node::spark(1), Node::spark(2).mtu(1024)), {"92.6%", "interfaces on spark2"}));
+  EXPECT_TRUE(
+      oneSerious(overHalves(Node::spark(1), Node::spark(2).mtu(1024)), {"92.6%", "1024 for rocep1s0f0 on spark2"}));
   std::vector<Candidate> kept = findCandidates(Node::spark(1), Node::spark(2));
   for (Candidate& path : kept) path.mtu = 1024;
   EXPECT_TRUE(
@@ -110,7 +111,7 @@ TEST(NoPath, TcpIsExplained) {
   EXPECT_TRUE(oneSerious({explainTcp(Node::spark(1).bothPorts(), Node::spark(3).bothPorts(), wifi, {})},
                          {"spark1 and spark3", "wlan0", "Wi-Fi", "NCCL_ALGO=Ring"}));
   EXPECT_TRUE(oneSerious({explainTcp(Node::spark(1), Node::bare(2), wifi, {})}, {"on spark2", "cable"}));
-  EXPECT_FALSE(explainTcp(Node::bare(1), Node::bare(1), wifi, {}).serious);
+  EXPECT_FALSE(explainTcp(Node::bare(1), Node::bare(1), wifi, {}).serious());
 }
 
 TEST(NoPath, TheLikeliestCauseFitsTheEvidence) {

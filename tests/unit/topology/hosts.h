@@ -169,7 +169,7 @@ inline testing::AssertionResult says(const std::string& text, const Names& phras
 inline Names seriousLines(const std::vector<Finding>& findings) {
   Names lines;
   for (const Finding& finding : findings)
-    if (finding.serious) lines.push_back(finding.line());
+    if (finding.serious()) lines.push_back(finding.line());
   return lines;
 }
 

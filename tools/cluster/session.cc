@@ -1,4 +1,4 @@
-#include "tools/cluster/lane.h"
+#include "tools/cluster/session.h"
 
 #include <algorithm>
 #include <utility>
@@ -10,7 +10,7 @@
 namespace spark::cluster {
 namespace {
 
-using Purpose = LanePlan::Purpose;
+using Purpose = SessionPlan::Purpose;
 
 constexpr size_t kMostAlerts = 16;
 constexpr size_t kMostFailedProbes = 32;
@@ -34,7 +34,7 @@ uint64_t growth(uint64_t before, uint64_t after) { return after > before ? after
 
 }  // namespace
 
-void narrow(HostSnapshot& host, const LanePlan& plan) {
+void narrow(HostSnapshot& host, const SessionPlan& plan) {
   if (plan.purpose == Purpose::kJob) return;
   std::erase_if(host.halves, [&](const HalfInfo& half) {
     return std::find(plan.halves.begin(), plan.halves.end(), half.key()) == plan.halves.end();
@@ -54,20 +54,20 @@ void narrow(HostSnapshot& host, const LanePlan& plan) {
   }
 }
 
-Lane::Lane(const Settings& settings, const LanePlan& plan, std::vector<HalfInfo> halves)
+Session::Session(const Settings& settings, const SessionPlan& plan, std::vector<HalfInfo> halves)
     : transport_(settingsFor(settings, plan.purpose), {}, *this, [plan](HostSnapshot& host) { narrow(host, plan); }),
       halves_(std::move(halves)) {
   listener_ = transport_.listen(0, handle_);
 }
 
-void Lane::alert(const std::string& line) {
+void Session::alert(const std::string& line) {
   const std::lock_guard guard(alertsMutex_);
   if (alerts_.size() < kMostAlerts) alerts_.push_back(line);
 }
 
-LaneResults Lane::look(const std::vector<LaneHandle>& others) {
-  for (const LaneHandle& other : others) calls_.push_back({std::bit_cast<HandleBytes>(other)});
-  LaneResults news;
+SessionResults Session::look(const std::vector<SessionHandle>& others) {
+  for (const SessionHandle& other : others) calls_.push_back({std::bit_cast<HandleBytes>(other)});
+  SessionResults news;
   for (Call& call : calls_) {
     try {
       call.over = call.over || transport_.connect(call.handle, {}) != nullptr;
@@ -88,7 +88,7 @@ LaneResults Lane::look(const std::vector<LaneHandle>& others) {
 }
 
 // One connection at a time in each direction, so that both hosts number them alike.
-std::optional<JoinedLane> Lane::join(const LaneHandle& other) {
+std::optional<JoinedSession> Session::join(const SessionHandle& other) {
   const auto firstMissing = [](Way& way) { return std::find(way.connections.begin(), way.connections.end(), nullptr); };
   try {
     if (const auto next = firstMissing(out_); next != out_.connections.end())
@@ -96,12 +96,12 @@ std::optional<JoinedLane> Lane::join(const LaneHandle& other) {
                                  {.earlierToHandle = static_cast<size_t>(next - out_.connections.begin())});
     if (const auto next = firstMissing(in_); next != in_.connections.end()) *next = transport_.accept(listener_);
   } catch (const Failure& failure) {
-    return JoinedLane{.failure = failure.what()};
+    return JoinedSession{.failure = failure.what()};
   }
   if (out_.connections.back() == nullptr || in_.connections.back() == nullptr) return std::nullopt;
 
   const Status status = transport_.status();
-  JoinedLane joined;
+  JoinedSession joined;
   for (const PeerStatus& peer : status.peers) {
     std::vector<Candidate> proven;
     for (const PathStatus& path : peer.paths)
@@ -116,7 +116,7 @@ std::optional<JoinedLane> Lane::join(const LaneHandle& other) {
   return joined;
 }
 
-Outcome Lane::run(const Run& run, Host& host) {
+Outcome Session::run(const Run& run, Host& host) {
   if (!usable_) return {.failure = "there is no connection"};
   Outcome outcome;
   const HalfCounters before = count(host);
@@ -146,7 +146,7 @@ Outcome Lane::run(const Run& run, Host& host) {
   return outcome;
 }
 
-void Lane::provide(Way& way, std::vector<uint64_t>& memory, size_t words) {
+void Session::provide(Way& way, std::vector<uint64_t>& memory, size_t words) {
   if (words <= way.memory.size()) return;
   for (size_t index = 0; index < kConnections; index++)
     transport_.deregisterMemory(way.connections[index], std::exchange(way.registrations[index], nullptr));
@@ -161,13 +161,13 @@ void Lane::provide(Way& way, std::vector<uint64_t>& memory, size_t words) {
         transport_.registerMemory(way.connections[index], way.memory.data(), way.memory.size_bytes());
 }
 
-HalfCounters Lane::count(Host& host) const {
+HalfCounters Session::count(Host& host) const {
   HalfCounters total;
   for (const HalfInfo& half : halves_) total += host.counters(half).value_or(HalfCounters{});
   return total;
 }
 
-std::vector<HalfBytes> Lane::bytesSent() {
+std::vector<HalfBytes> Session::bytesSent() {
   std::vector<HalfBytes> sent;
   for (const PeerStatus& peer : transport_.status().peers)
     for (const Carried& carried : peer.carried) sent.push_back({carried.half, carried.sent});

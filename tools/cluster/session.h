@@ -12,20 +12,20 @@
 namespace spark::cluster {
 
 // Leaves in the snapshot what the plan names.
-void narrow(HostSnapshot& host, const LanePlan& plan);
+void narrow(HostSnapshot& host, const SessionPlan& plan);
 
-class Lane final : private Log {
+class Session final : private Log {
  public:
   // `halves` are all of this host's.
-  Lane(const Settings& settings, const LanePlan& plan, std::vector<HalfInfo> halves);
+  Session(const Settings& settings, const SessionPlan& plan, std::vector<HalfInfo> halves);
 
-  LaneHandle handle() const { return std::bit_cast<LaneHandle>(handle_); }
+  SessionHandle handle() const { return std::bit_cast<SessionHandle>(handle_); }
 
-  // Starts to probe these lanes too, and tells what is known so far.
-  LaneResults look(const std::vector<LaneHandle>& others);
+  // Starts to probe these sessions too, and tells what is known so far.
+  SessionResults look(const std::vector<SessionHandle>& others);
 
   // Called until it has a result.
-  std::optional<JoinedLane> join(const LaneHandle& other);
+  std::optional<JoinedSession> join(const SessionHandle& other);
 
   // `host` supplies the counters.
   Outcome run(const Run& run, Host& host);
