@@ -13,6 +13,8 @@ namespace {
 constexpr Duration kHeadStart = 20ms;
 constexpr Duration kWaitForBetterAddress = 10ms;
 constexpr Duration kRedialGap = 200ms;
+// TCP repeats a SYN after 1 and 3 s, and then not until 7 s. A fresh call notices sooner that an outage has ended.
+constexpr Duration kLongestUnansweredCall = 3300ms;
 
 }  // namespace
 
@@ -51,7 +53,9 @@ std::unique_ptr<Socket> Dialer::serve() {
 
 void Dialer::advance(Call& call) {
   if (call.redialAt && context_.loop.reachedOrWakeAt(*call.redialAt))
-    call = {.address = call.address, .socket = context_.platform.network.dial(call.address, callee_.port)};
+    call = {.address = call.address,
+            .socket = context_.platform.network.dial(call.address, callee_.port),
+            .answerBy = std::min(deadline_, context_.loop.now() + kLongestUnansweredCall)};
   if (!call.socket) return;
   if (const int error = greet(call)) hangUp(call, error);
 }
@@ -59,7 +63,7 @@ void Dialer::advance(Call& call) {
 int Dialer::greet(Call& call) {
   if (!call.authSent) {
     const int result = call.socket->dialResult();
-    if (result == EINPROGRESS) return context_.loop.reachedOrWakeAt(deadline_) ? ETIMEDOUT : 0;
+    if (result == EINPROGRESS) return context_.loop.reachedOrWakeAt(call.answerBy) ? ETIMEDOUT : 0;
     if (remedyForShortage(result) != nullptr) context_.noteIfShortage(systemFailure("cannot call a peer", result));
     if (result != 0) return result;
     call.authSent = true;

@@ -35,6 +35,7 @@ class Dialer {
   struct Call {
     Address address;
     std::unique_ptr<Socket> socket;  // null between tries, and after failing
+    Time answerBy;                   // for the callee's kernel
     bool authSent = false;
     RecordReader<Welcome> welcome;
     std::optional<Time> redialAt;

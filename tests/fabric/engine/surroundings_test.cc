@@ -21,6 +21,23 @@ TEST(Surroundings, AHostWhosePacketsAreAllLostForAWhileIsNotTakenForDead) {
     }
 }
 
+// TCP alone would repeat the first call after 1, 3 and 7 s, and the last of those is too late.
+TEST(Surroundings, AnOutageOfSixSecondsAtAnyMomentOfTheFirstContactEndsNothing) {
+  for (const size_t node : {0, 1})
+    for (const Duration lasting : {2500ms, 4000ms, 5000ms, 6000ms})
+      for (Duration begins = 0us; begins < 30ms; begins = begins * 3 / 2 + 20us) {
+        SCOPED_TRACE(testing::Message() << node << " from " << begins.count() << " for " << lasting.count() << " ns");
+        Pair pair;
+        const Flow& flow = pair.addFlow(0, 1, kTrickle);
+        pair.world.runFor(begins);
+        pair.node(node).setMuted(true);
+        pair.world.runFor(lasting);
+        pair.node(node).setMuted(false);
+        ASSERT_TRUE(pair.connect()) << flow.sender.error << flow.receiver.error;
+        EXPECT_EQ(pair.finish(), "");
+      }
+}
+
 // NetworkManager gives the interface a link-local address for each try, and takes it away when DHCP times out.
 TEST(Surroundings, AnAddressThatKeepsVanishingIsNotWorthLeavingAWorkingPathFor) {
   for (const bool presentAtFirst : {false, true}) {
