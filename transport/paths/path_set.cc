@@ -234,7 +234,7 @@ void PathSet::dropSparesSharingAHalf(const Path& failed) {
   }
 }
 
-Route PathSet::route(HalfKey preferred, const Paths& avoided) const {
+Route PathSet::routeOnPaths(HalfKey preferred, const Paths& avoided) const {
   if (verdict_ == Verdict::kSearching) return {};
   Paths allowed = paths_;
   for (const std::shared_ptr<Path>& shunned : avoided)
@@ -243,9 +243,14 @@ Route PathSet::route(HalfKey preferred, const Paths& avoided) const {
   Route route{Route::Kind::kRdma};
   for (const size_t index : choosePaths(scope_.local(), scope_.remote, candidatesOf(allowed), preferred))
     route.paths.push_back(allowed[index]);
-  if (!route.paths.empty()) return route;
+  return route.paths.empty() ? Route{} : route;
+}
+
+Route PathSet::route(HalfKey preferred, const Paths& avoided) const {
+  if (verdict_ == Verdict::kSearching) return {};
+  if (Route onPaths = routeOnPaths(preferred, avoided); onPaths.exists()) return onPaths;
   if (tcpAllowed(scope_.local(), scope_.remote, verdict_ != Verdict::kUnreachable)) return {Route::Kind::kTcp};
-  return avoided.empty() ? Route{} : this->route(preferred);
+  return avoided.empty() ? Route{} : routeOnPaths(preferred);
 }
 
 Paths PathSet::inUse() const {

@@ -61,6 +61,8 @@ class PathSet {
   const Paths& all() const { return paths_; }
   // It shares no half with an `avoided` path, unless nothing else is left.
   Route route(HalfKey preferred, const Paths& avoided = {}) const;
+  // Never TCP. There may be none although there are paths, while a host's last scan is older than their probes.
+  Route routeOnPaths(HalfKey preferred, const Paths& avoided = {}) const;
   // The paths that some port's route has.
   Paths inUse() const;
   std::shared_ptr<Path> find(PathId id) const;

@@ -32,7 +32,7 @@ Route SendEndpoint::choose() const {
   if (!avoided.empty() && sound() && rails_.route().kind == Route::Kind::kRdma) return rails_.route();
   Route direct = paths_.route(plan_.preferredHalf, avoided);
   if (direct.kind == Route::Kind::kRdma || paths_.verdict() == Verdict::kSearching) return direct;
-  if (purpose_ != Purpose::kCallers) return paths_.all().empty() ? Route{} : paths_.route(plan_.preferredHalf);
+  if (purpose_ != Purpose::kCallers) return paths_.routeOnPaths(plan_.preferredHalf);
 
   Via via = peer_.way(trafficClass(), plan_.turn, relayAvoidance_.avoided());
   if (via.empty() && !direct.exists()) via = peer_.way(trafficClass(), plan_.turn);

@@ -33,6 +33,12 @@ function(simulate_in tier count)
   set(seeds_taken ${seeds_taken} PARENT_SCOPE)
 endfunction()
 
+# Seeds that have found a race which no other test reaches: a hop between two halves that a stale scan leaves out, and
+# a first call to a process that has been killed.
+foreach(seed 1229047577 1229033571)
+  spark_command_test(Simulation.KnownSeed/${seed} LABEL fabric TIER quick COMMAND simulate ${seed})
+endforeach()
+
 if(CMAKE_CROSSCOMPILING)
   simulate_in(quick 40)
   simulate_in(full 200)

@@ -22,7 +22,7 @@ int main(int argc, char** argv) {
   uint64_t seed = first;
   for (; seed < first + count && failures < kMostFailuresShown; seed++) {
     const spark::fabric::SimulationResult result = spark::fabric::simulate(seed);
-    if (count == 1) std::printf("%s", result.story.c_str());
+    if (count == 1) std::printf("%s%s", result.story.c_str(), result.trouble.c_str());
     total.messages += result.messages;
     total.relayedMessages += result.relayedMessages;
     total.allReduces += result.allReduces;

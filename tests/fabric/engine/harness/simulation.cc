@@ -282,7 +282,9 @@ class Simulation {
         (says(" closed a connection that was still in use") || says(" aborted while transfers were under way") ||
          (says(" has died or exited") && retired_.contains(host.index))))
       return true;
-    return killed(other) && killedAt_.at(host.index) <= side.errorAt && says(" has died or exited");
+    // To a first caller, a dead process and a firewall that refuses look the same.
+    const bool refused = side.connection == nullptr && says(" on any address");
+    return killed(other) && killedAt_.at(host.index) <= side.errorAt && (says(" has died or exited") || refused);
   }
 
   // Every end finishes, or has an error for which there is a reason.
