@@ -13,7 +13,10 @@ constexpr int kCaptureThisThread = 1;
 
 }  // namespace
 
-CudaDriver::CudaDriver() : library_("libcuda.so.1") {}
+CudaDriver::CudaDriver()
+    : library_("libcuda.so.1"),
+      recordEvent_(library_.find<int(void*, void*)>("cuEventRecord")),
+      launchGraph_(library_.find<int(void*, void*)>("cuGraphLaunch")) {}
 
 // The arguments must have the widths of the driver's own. Its device pointers are as wide as ours.
 template <class... Arguments>
@@ -96,7 +99,7 @@ CudaDriver::Handle CudaDriver::makeEvent() const {
   return own(event, "cuEventDestroy_v2");
 }
 
-void CudaDriver::record(void* event, void* stream) const { call("cuEventRecord", event, stream); }
+void CudaDriver::record(void* event, void* stream) const { check("cuEventRecord", recordEvent_(event, stream)); }
 
 Duration CudaDriver::between(void* firstEvent, void* secondEvent) const {
   float milliseconds = 0;
@@ -114,6 +117,6 @@ CudaDriver::Handle CudaDriver::capture(void* stream, const std::function<void()>
   return own(object, "cuGraphExecDestroy");
 }
 
-void CudaDriver::launch(void* graph, void* stream) const { call("cuGraphLaunch", graph, stream); }
+void CudaDriver::launch(void* graph, void* stream) const { check("cuGraphLaunch", launchGraph_(graph, stream)); }
 
 }  // namespace spark::tune

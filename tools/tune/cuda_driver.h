@@ -49,6 +49,9 @@ class CudaDriver {
   Handle own(void* object, const char* destroyer) const;
 
   SharedLibrary library_;
+  // Found once, since they are called while the clock runs.
+  int (*recordEvent_)(void*, void*);
+  int (*launchGraph_)(void*, void*);
   int device_ = 0;
 };
 

@@ -3,12 +3,6 @@
 #include "spark/text.h"
 
 namespace spark::tune {
-namespace {
-
-constexpr int kBfloat16 = 9;
-constexpr int kSum = 0;
-
-}  // namespace
 
 NcclLibrary::NcclLibrary(const std::string& path)
     : library_(path),
@@ -41,9 +35,10 @@ void NcclLibrary::join(const cluster::NcclId& id, uint32_t rank, uint32_t ranks)
 }
 
 void NcclLibrary::run(nccl::Collective collective, const void* input, void* output, size_t count, void* stream) const {
+  constexpr nccl::DataType kType = nccl::DataType::kBfloat16;
   if (collective == nccl::Collective::kAllGather)
-    return check("ncclAllGather", allGather_(input, output, count, kBfloat16, communicator_, stream));
-  check("ncclAllReduce", allReduce_(input, output, count, kBfloat16, kSum, communicator_, stream));
+    return check("ncclAllGather", allGather_(input, output, count, kType, communicator_, stream));
+  check("ncclAllReduce", allReduce_(input, output, count, kType, nccl::Reduction::kSum, communicator_, stream));
 }
 
 void NcclLibrary::checkHealth() const {

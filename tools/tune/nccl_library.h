@@ -1,6 +1,7 @@
 // One communicator of the user's NCCL. It ends with the process, since ending it in order would wait for every rank.
 #pragma once
 
+#include "spark/nccl_abi.h"
 #include "tools/cluster/rank_messages.h"
 #include "tools/tune/shared_library.h"
 
@@ -25,8 +26,8 @@ class NcclLibrary {
 
   SharedLibrary library_;
   // Found once, since they are called while the clock runs.
-  int (*allReduce_)(const void*, void*, size_t, int, int, void*, void*);
-  int (*allGather_)(const void*, void*, size_t, int, void*, void*);
+  int (*allReduce_)(const void*, void*, size_t, nccl::DataType, nccl::Reduction, void*, void*);
+  int (*allGather_)(const void*, void*, size_t, nccl::DataType, void*, void*);
   void* communicator_ = nullptr;
 };
 
