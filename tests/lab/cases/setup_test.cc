@@ -72,7 +72,7 @@ class OwnersSetup : public NcclRanks {
     if (measuring() || !mentions(said, "PROBLEM slow-")) {
       EXPECT_TRUE(mentions(said, "\nAll clear.\n"));
     }
-    EXPECT_TRUE(mentions(said, "export NCCL_NET_PLUGIN=spark NCCL_NET=spark NCCL_SOCKET_IFNAME=enP7s7"));
+    ASSERT_TRUE(mentions(said, "export NCCL_NET_PLUGIN=spark NCCL_NET=spark NCCL_SOCKET_IFNAME=enP7s7"));
   }
 
   void expectAJobToPassOnWhatWasInstalled() {
@@ -111,7 +111,7 @@ TEST_F(OwnersSetup, TakesAPairToAJobAndBack) {
   EXPECT_EQ(files(), bareFiles);
 
   const std::string said = setup("", withPasswords({"y", "a wrong one"}));
-  expectAllClear(said);
+  ASSERT_NO_FATAL_FAILURE(expectAllClear(said));
   EXPECT_TRUE(mentions(said, "That did not work") && mentions(said, "memlock") && mentions(said, "cpu_dma_latency"));
   expectAJobToPassOnWhatWasInstalled();
 
@@ -127,7 +127,7 @@ TEST_F(OwnersSetup, TakesAPairToAJobAndBack) {
 
 TEST_F(OwnersSetup, TakesARingOf4ToAJob) {
   unbox("RingOf4");
-  expectAllClear(setup("--yes", withPasswords()));
+  ASSERT_NO_FATAL_FAILURE(expectAllClear(setup("--yes", withPasswords())));
   expectAJobToPassOnWhatWasInstalled();
   expectTheNetworkToBeRebuiltFromItsFiles();
 }
