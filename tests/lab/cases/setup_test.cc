@@ -127,7 +127,8 @@ TEST_F(OwnersSetup, TakesAPairToAJobAndBack) {
 
 TEST_F(OwnersSetup, TakesARingOf4ToAJob) {
   unbox("RingOf4");
-  ASSERT_NO_FATAL_FAILURE(expectAllClear(setup("--yes", withPasswords())));
+  // Four emulated hosts that share two cores take minutes to run netplan and to probe.
+  ASSERT_NO_FATAL_FAILURE(expectAllClear(setup("--yes --confirm-within 600", withPasswords())));
   expectAJobToPassOnWhatWasInstalled();
   expectTheNetworkToBeRebuiltFromItsFiles();
 }
