@@ -5,6 +5,7 @@
 
 #include "spark/failure.h"
 #include "spark/text.h"
+#include "topology/wording.h"
 
 namespace spark::inline collective {
 
@@ -135,11 +136,12 @@ void AllReduce::pollReceives() {
                            testRequest(*receives.requests[receives.finished % Group::kSlots], bytes);
          receives.finished++)
       if (bytes != bytesOf(receives.finished))
-        throw Failure(Failure::Kind::kUsage,
-                      format("%s gave %zu bytes to an all-reduce, and %s gave %zu. Check that all ranks call the same "
-                             "collectives with the same sizes and NCCL settings",
-                             group_.hosts[stream.source].c_str(), bytes, group_.hosts[group_.rank].c_str(),
-                             bytesOf(receives.finished)));
+        throw Failure(
+            Failure::Kind::kUsage,
+            Warning(Cause::kSizeMismatch,
+                    format("%s gave %zu bytes to an all-reduce, and %s gave %zu", group_.hosts[stream.source].c_str(),
+                           bytes, group_.hosts[group_.rank].c_str(), bytesOf(receives.finished)),
+                    kSizeMismatchFix));
   }
 }
 

@@ -26,7 +26,9 @@ GroupSetup::GroupSetup(EngineOwner& transport, ListenerId listener, std::vector<
     throw Failure(Failure::Kind::kUsage, format("it needs %zu to %zu hosts, and there are %zu", kLeastCollNetRanks,
                                                 kMostCollNetRanks, ranks()));
   for (const HandleBytes& handle : handles_) {
-    if (handle == HandleBytes{}) throw Failure(Failure::Kind::kRemote, "another rank could not start it. See its log");
+    if (handle == HandleBytes{})
+      throw Failure(Failure::Kind::kRemote, Warning(Cause::kPeerFailed, "another rank could not start it",
+                                                    "see that rank's log for the cause"));
     group_.hosts.push_back(decodeHandle(handle).hostName);
   }
   group_.pages = mapPages(bytesOfPages());
@@ -56,7 +58,7 @@ std::optional<Group> GroupSetup::advance(Time now) {
 }
 
 GroupSetup::Conversation GroupSetup::beginConversation(Link link) {
-  if (greetingsUsed_ == kMostGreetings) throw Failure(Failure::Kind::kRemote, "too many ranks called this one");
+  if (greetingsUsed_ == kMostGreetings) throw Failure(Failure::Kind::kRemote, "too many ranks connected to this one");
   link.pages = transport_.registerMemory(link.connection.get(), group_.pages.get(), bytesOfPages());
   auto* const greetings =
       reinterpret_cast<Greeting*>(static_cast<std::byte*>(group_.pages.get()) + Group::bytesOfSlots(ranks()));

@@ -47,9 +47,11 @@ std::optional<Element> elementOf(nccl::DataType type, nccl::Reduction reduction)
   return std::nullopt;
 }
 
-void warnOfTheRing(const char* why) {
+// Where the reason has a fix of its own, that is the better one.
+void warnOfTheRing(const std::string& why, const std::string& fix = kNoFix) {
   Process::get().log().alertOnce(
-      format("the one-step all-reduce (CollNet) is not used, so NCCL uses its ring: %s", why));
+      {Cause::kCollNetUnused, "the one-step all-reduce (CollNet) is not used, so NCCL uses its ring: " + why,
+       fix.empty() ? "unset NCCL_COLLNET_ENABLE on every host, unless you can remove that reason" : fix});
 }
 
 // Runs a step of set-up. Its failure is a warning, since the job goes on.
@@ -59,7 +61,7 @@ void orUseTheRing(Step step) noexcept {
     try {
       step();
     } catch (const Failure& failure) {
-      warnOfTheRing(failure.what());
+      warnOfTheRing(failure.warning().problem, failure.warning().fix);
     }
   });
 }
@@ -112,7 +114,7 @@ std::unique_ptr<AllReduce> join(const Listener& listener, std::span<void* const>
   for (;; std::this_thread::sleep_for(kSetupPollGap))
     if (std::optional<Group> group = setup.advance(clock.now())) {
       Process::get().log().info(format("one-step all-reduce (CollNet) connected on %zu hosts", handles.size()));
-      if (communicatorsWithout != 0) warnOfTheRing("another communicator of this process could not have it");
+      if (communicatorsWithout != 0) warnOfTheRing("another communicator of this process could not use it");
       return std::make_unique<AllReduce>(transport, std::move(*group));
     }
 }
@@ -168,7 +170,8 @@ Result iallreduce(void* collComm, void* input, void* output, size_t count, nccl:
     const std::optional<Element> element = elementOf(type, reduction);
     if (allReduce == nullptr || !element)
       throw Failure(Failure::Kind::kUsage,
-                    "NCCL asked for an all-reduce that the plugin had declined. Unset NCCL_COLLNET_ENABLE");
+                    Warning(Cause::kInvalidCall, "NCCL asked for an all-reduce that the plugin had declined",
+                            "unset NCCL_COLLNET_ENABLE"));
     *request = allReduce->start(static_cast<std::byte*>(input), static_cast<std::byte*>(output),
                                 count * sizeOf(*element), *element, static_cast<AllReduce::Memory*>(inputMemory));
   });

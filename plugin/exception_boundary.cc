@@ -20,9 +20,11 @@ Result resultFor(Failure::Kind kind) {
   return Result::kSystemError;
 }
 
-Result report(Result result, const char* preface, const char* text) noexcept {
+// Making the warning takes memory, so that happens in here.
+template <class MakeWarning>
+Result report(Result result, MakeWarning makeWarning) noexcept {
   try {
-    Process::get().log().alertOnce(std::string(preface) + text);
+    Process::get().log().alertOnce(makeWarning());
   } catch (...) {
     alertOutOfMemory();
   }
@@ -32,17 +34,16 @@ Result report(Result result, const char* preface, const char* text) noexcept {
 }  // namespace
 
 Result reportCurrentException() noexcept {
-  constexpr const char* kOurFault = "a fault in the plugin itself, please report it: ";
   try {
     throw;
   } catch (const Failure& failure) {
-    return report(resultFor(failure.kind()), "", failure.what());
+    return report(resultFor(failure.kind()), [&] { return failure.warning(); });
   } catch (const std::bad_alloc&) {
-    return report(Result::kSystemError, "the process is out of memory. ", kMemoryRemedy);
+    return report(Result::kSystemError, [] { return outOfMemory().warning(); });
   } catch (const std::exception& error) {
-    return report(Result::kInternalError, kOurFault, error.what());
+    return report(Result::kInternalError, [&] { return internalError(error.what()); });
   } catch (...) {
-    return report(Result::kInternalError, kOurFault, "an unknown exception");
+    return report(Result::kInternalError, [] { return internalError("an unknown exception"); });
   }
 }
 

@@ -73,9 +73,10 @@ EmptyLibrary makeEmptyLibrary(std::string_view name, const Elf64_Ehdr& ours) {
 
 [[noreturn]] void fail(const DefaultName& name, const std::string& cause) {
   throw Failure(Failure::Kind::kSystem,
-                format("this NCCL will drop the plugin's %s once its last communicator is destroyed, and %s; keep one "
-                       "communicator alive, or use NCCL 2.30.7 or later",
-                       name.role, cause.c_str()));
+                Warning(Cause::kPluginMayUnload,
+                        format("this NCCL will drop the plugin's %s once its last communicator is destroyed, and %s",
+                               name.role, cause.c_str()),
+                        "keep one communicator alive, or use NCCL 2.30.7 or later"));
 }
 
 void* baseOfObjectHolding(const void* address) {
@@ -113,12 +114,12 @@ void loadForGood(const DefaultName& name, const EmptyLibrary& library) {
   std::array<char, PATH_MAX> folder{};
   if (file.descriptor < 0 || write(file.descriptor, &library, sizeof library) != sizeof library ||
       !realpath("/proc/self/fd", folder.data()))
-    fail(name, "the cure needs memfd_create and /proc (" + errorText(errno) + ")");
+    fail(name, "the workaround needs memfd_create and /proc (" + errorText(errno) + ")");
   // The loader knows a library by its path for ever. Spelled plainly, this one would answer for the next user of the
   // descriptor's number.
   const std::string path = format("%s/../fd/%d", folder.data(), file.descriptor);
   if (!dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE))
-    fail(name, format("the cure did not load (%s)", dlerror()));
+    fail(name, format("the workaround did not load (%s)", dlerror()));
 }
 
 }  // namespace
@@ -128,7 +129,7 @@ void answerTo(const DefaultName& name) {
   if (!holder) {
     loadForGood(name, makeEmptyLibrary(name.library, *static_cast<const Elf64_Ehdr*>(ourBase())));
   } else if (!leadsToUs(holder, name)) {
-    fail(name, format("turn to the other %s in this process", name.library));
+    fail(name, format("will then use the other %s in this process", name.library));
   }
 }
 

@@ -11,13 +11,13 @@ LineQueue::~LineQueue() {
   if (thread_.joinable()) thread_.join();
 }
 
-void LineQueue::push(Level level, std::string text) {
+void LineQueue::push(Content content) {
   std::unique_lock lock(mutex_);
   if (lines_.size() == kMostWaiting) {
     lines_.pop_front();  // the last lines say how the job stands, or why it ended
     leftOut_++;
   }
-  lines_.push_back({level, std::move(text), std::chrono::system_clock::now()});
+  lines_.push_back({std::move(content), std::chrono::system_clock::now()});
   startWriter(lock);
 }
 
@@ -52,8 +52,9 @@ void LineQueue::writeWhile(std::unique_lock<std::mutex>& lock, const std::functi
     lock.unlock();
     try {
       if (leftOut > 0)
-        write_({Level::kAlert,
-                format("%zu lines were left out, because nothing was reading stderr or NCCL's log", leftOut),
+        write_({Alert{{Cause::kLogOverflow,
+                       format("%zu lines were left out, because nothing was reading stderr or NCCL's log", leftOut),
+                       "make the launcher read the job's output, or send it to a file"}},
                 line.time});
     } catch (const std::bad_alloc&) {
       // The line matters more than the count.

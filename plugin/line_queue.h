@@ -7,8 +7,10 @@
 #include <mutex>
 #include <string>
 #include <thread>
+#include <variant>
 
 #include "spark/clock.h"
+#include "spark/warning.h"
 
 namespace spark::inline plugin {
 
@@ -18,10 +20,14 @@ class LineQueue {
   static constexpr size_t kMostWaiting = 1024;
   static constexpr Duration kLongestFlush = 2s;
 
-  enum class Level { kInfo, kAlert, kAlertKnownToNccl };
+  struct Alert {
+    Warning warning;
+    bool knownToNccl = false;
+  };
+  // A plain string is only for NCCL_DEBUG=INFO.
+  using Content = std::variant<std::string, Alert>;
   struct Line {
-    Level level;
-    std::string text;
+    Content content;
     std::chrono::system_clock::time_point time;
   };
 
@@ -31,7 +37,7 @@ class LineQueue {
   // Waits for the lines that are left.
   ~LineQueue();
 
-  void push(Level level, std::string text);
+  void push(Content content);
   // Gives up after kLongestFlush, and then does not wait again until a line has been written.
   void flush();
 

@@ -15,11 +15,15 @@
 #include "settings/values.h"
 #include "spark/shortage.h"
 #include "spark/text.h"
+#include "topology/cause.h"
+#include "topology/warning_line.h"
 
 namespace spark::inline plugin {
 namespace {
 
 constexpr size_t kMostLinesRemembered = 1024;
+// NCCL cuts a line at 1,024 bytes, which include its own prefix of time, host and process.
+constexpr size_t kLongestForNccl = 840;
 
 // While one lives, a write to a closed pipe by this thread fails instead of ending the host process.
 class SigpipeGuard {
@@ -66,10 +70,9 @@ std::string hostName() {
 }
 
 // Ranks often share a pipe, and only one write of at most PIPE_BUF bytes is sure to stay in one piece.
-void writeToStderr(const LineQueue::Line& said) {
-  const std::string line =
-      printable("spark-net " + timeText(said.time) + " " + hostName() + ": " + said.text).substr(0, PIPE_BUF - 1) +
-      '\n';
+void writeToStderr(const Warning& warning, std::chrono::system_clock::time_point time) {
+  const std::string start = printable("spark-net " + timeText(time) + " " + hostName() + ": ");
+  const std::string line = start + lineOf(warning, PIPE_BUF - 1 - start.size()) + '\n';
   const SigpipeGuard guard;
   while (write(STDERR_FILENO, line.data(), line.size()) < 0 && errno == EINTR) {
   }
@@ -90,8 +93,8 @@ bool showsWarnings(const std::string& debugLevel) {
 
 void alertOutOfMemory() noexcept {
   std::array<char, 256> line{};
-  const int length =
-      std::snprintf(line.data(), line.size(), "spark-net: the process is out of memory. %s\n", kMemoryRemedy);
+  const int length = std::snprintf(line.data(), line.size(), "spark-net: %s. Fix: %s. [%s]\n", kOutOfMemory,
+                                   kMemoryRemedy, factsOf(Cause::kOutOfResources).id);
   const SigpipeGuard guard;
   [[maybe_unused]] const bool written = outputsAreReady() && write(STDERR_FILENO, line.data(), length) > 0;
 }
@@ -102,24 +105,25 @@ NcclLog::NcclLog(const Environment& environment)
       queue_([this](const LineQueue::Line& line) { write(line); }, outputsAreReady) {}
 
 void NcclLog::write(const LineQueue::Line& line) const try {
-  if (line.level == LineQueue::Level::kInfo) return tellNccl(nccl::LogLevel::kInfo, line.text);
+  if (const auto* info = std::get_if<std::string>(&line.content)) return tellNccl(nccl::LogLevel::kInfo, *info);
+  const auto& [warning, knownToNccl] = std::get<LineQueue::Alert>(line.content);
   // Even with its log off, NCCL keeps the last warning for ncclGetLastError, which PyTorch shows. It cannot block then.
-  if (!ncclShowsWarnings_ && line.level == LineQueue::Level::kAlert) tellNccl(nccl::LogLevel::kWarn, line.text);
-  writeToStderr(line);
-  if (ncclShowsWarnings_ && !warningsReachStderr()) tellNccl(nccl::LogLevel::kWarn, line.text);
+  if (!ncclShowsWarnings_ && !knownToNccl) warnNccl(warning);
+  writeToStderr(warning, line.time);
+  if (ncclShowsWarnings_ && !warningsReachStderr()) warnNccl(warning);
 } catch (const std::bad_alloc&) {
-  if (line.level != LineQueue::Level::kInfo) alertOutOfMemory();
+  if (std::holds_alternative<LineQueue::Alert>(line.content)) alertOutOfMemory();
 }
 
-void NcclLog::alertOnce(const std::string& line) {
+void NcclLog::alertOnce(const Warning& warning) {
   {
     const std::lock_guard lock(mutex_);
     if (said_.size() == kMostLinesRemembered) said_.clear();
-    const size_t hash = std::hash<std::string>{}(line);
+    const size_t hash = std::hash<std::string>{}(warning.text());
     if (!said_.contains(hash)) {
       // Here, as the writer may be stuck on an earlier line.
-      if (!ncclShowsWarnings_) tellNccl(nccl::LogLevel::kWarn, line);
-      queue_.push(LineQueue::Level::kAlertKnownToNccl, line);
+      if (!ncclShowsWarnings_) warnNccl(warning);
+      queue_.push(LineQueue::Alert{.warning = warning, .knownToNccl = true});
     }
     said_.insert(hash);
   }
@@ -132,6 +136,10 @@ bool NcclLog::warningsReachStderr() const {
   const int status = ncclLogFile_.empty() ? fstat(STDOUT_FILENO, &theirs) : stat(ncclLogFile_.c_str(), &theirs);
   return status == 0 && fstat(STDERR_FILENO, &ours) == 0 && ours.st_dev == theirs.st_dev &&
          ours.st_ino == theirs.st_ino;
+}
+
+void NcclLog::warnNccl(const Warning& warning) const {
+  tellNccl(nccl::LogLevel::kWarn, lineOf(warning, kLongestForNccl));
 }
 
 void NcclLog::tellNccl(nccl::LogLevel level, const std::string& line) const {

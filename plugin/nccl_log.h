@@ -24,15 +24,16 @@ class NcclLog final : public Log {
   nccl::Logger currentLogger() const { return logger_; }
 
   // These two never wait.
-  void info(const std::string& line) override { queue_.push(LineQueue::Level::kInfo, line); }
-  void alert(const std::string& line) override { queue_.push(LineQueue::Level::kAlert, line); }
+  void info(const std::string& line) override { queue_.push(line); }
+  void alert(const Warning& warning) override { queue_.push(LineQueue::Alert{warning}); }
   void flush() override { queue_.flush(); }
   // Every channel fails with the same words, and one line says it all. It flushes, as the process may be about to end.
-  void alertOnce(const std::string& line);
+  void alertOnce(const Warning& warning);
 
  private:
   void write(const LineQueue::Line& line) const;
   bool warningsReachStderr() const;
+  void warnNccl(const Warning& warning) const;
   void tellNccl(nccl::LogLevel level, const std::string& line) const;
 
   std::atomic<nccl::Logger> logger_ = nullptr;

@@ -20,13 +20,15 @@ Overrides planOverrides(const Environment& environment, const nccl::ChannelPlan&
   };
   if (assign(nccl::kCapVariable, channels.capValue, "the channel cap is lost, and each further channel pins 18 MiB"))
     overrides.channelCap = nccl::planChannels(environment, 0).effectiveCap;
-  if (assign(nccl::kThreadsVariable, threads.value, "Simple kernels run with half of their threads"))
+  if (assign(nccl::kThreadsVariable, threads.value,
+             "the kernels of NCCL's Simple protocol run with half of their threads"))
     overrides.threads = 0;
   if (!costs.empty())
-    overrides.warning =
-        "this process made its first NCCL communicator on another network, before the plugin could set NCCL's "
-        "variables: " +
-        join(costs, "; ") + "; set " + join(remedies, " and ") + " on every node";
+    overrides.warning = Warning(Cause::kLoadedTooLate,
+                                "this process made its first NCCL communicator on another network, before the plugin "
+                                "could set NCCL's variables: " +
+                                    join(costs, "; "),
+                                "set " + join(remedies, " and ") + " on every host");
   return overrides;
 }
 

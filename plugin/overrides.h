@@ -8,6 +8,7 @@
 
 #include "settings/channel_plan.h"
 #include "settings/thread_plan.h"
+#include "spark/warning.h"
 
 namespace spark::inline plugin {
 
@@ -18,7 +19,7 @@ struct Overrides {
   // What will be in force, and ranks must agree on.
   uint16_t channelCap = 0;
   int64_t threads = 0;
-  std::string warning;  // empty unless some come too late
+  std::optional<Warning> warning;  // empty unless some come too late
 };
 
 // NCCL reads each variable once, so they are `tooLate` once it has made a communicator on another network.

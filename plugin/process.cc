@@ -34,10 +34,11 @@ Settings withTunerIf(bool acts, Settings settings) {
   return settings;
 }
 
-std::string adviceAgainstTuner(const std::string& library, const TuningPolicy& lost) {
-  return format(
-      "NCCL takes %s in place of the plugin's tuner%s; remove it, or set NCCL_TUNER_PLUGIN=libnccl-net-spark.so",
-      library.c_str(), lost.leaveOutLl128 ? ", so LL128 may run on relaxed-order memory" : "");
+Warning adviceAgainstTuner(const std::string& library, const TuningPolicy& lost) {
+  return {Cause::kTunerDisplaced,
+          format("NCCL uses %s instead of the plugin's tuner%s", library.c_str(),
+                 lost.leaveOutLl128 ? ", so LL128 may run on relaxed-order memory" : ""),
+          "remove that library, or set NCCL_TUNER_PLUGIN=libnccl-net-spark.so"};
 }
 
 }  // namespace
@@ -95,8 +96,8 @@ void Process::startNetwork() {
                    tuning_.enabled ? "on" : "off", agreement.tunerHash));
   if (!settings_.profile.empty()) log_.info("profile " + settings_.profile);
   for (const MergedDevice& device : network().devices) log_.info(device.description);
-  for (const std::string& error : reading_.errors) log_.alertOnce(error);
-  for (const std::string& warning : reading_.warnings) log_.alertOnce(warning);
+  for (const Warning& error : reading_.errors) log_.alertOnce(error);
+  for (const Warning& warning : reading_.warnings) log_.alertOnce(warning);
   log_.flush();
 }
 
@@ -115,7 +116,7 @@ void Process::surviveUnload(const DefaultName& name) {
     answerTo(name);
   } catch (const Failure& failure) {
     const std::lock_guard lock(startMutex);
-    survivalFailure_ = failure.what();
+    survivalFailure_ = failure.warning();
   }
 }
 
@@ -129,7 +130,7 @@ void Process::noteConnection() {
   if (!tunerLoaded_) giveAdvice();
   // Not part of the advice, which the communicator on the other network has already drawn.
   network();
-  if (!lateOverrides_.empty() && !saidLateOverrides_.exchange(true)) log_.alertOnce(lateOverrides_);
+  if (lateOverrides_ && !saidLateOverrides_.exchange(true)) log_.alertOnce(*lateOverrides_);
 }
 
 std::shared_ptr<void> Process::noteFit(uint64_t commId, bool fits) {
@@ -152,25 +153,26 @@ Adjustments Process::adjustmentsFor(uint64_t commId) const {
 void Process::giveAdvice() {
   if (advised_.exchange(true)) return;
   if (bypassed()) {
-    log_.alertOnce(
-        "NCCL_NET=" + otherNetwork_ +
-        " bypasses the plugin, so neither its network, its channel cap nor its tuner acts; unset NCCL_NET, or "
-        "set it to spark");
+    log_.alertOnce({Cause::kPluginBypassed,
+                    "NCCL_NET=" + otherNetwork_ +
+                        " bypasses the plugin, so its network, its channel cap and its tuner are not used",
+                    "unset NCCL_NET, or set it to spark"});
     return;
   }
-  for (const std::string& line : reading_.ignored) log_.alertOnce(line);
-  if (channels_.overruled) log_.alertOnce(channels_.overruled->line());
+  for (const Warning& warning : reading_.ignored) log_.alertOnce(warning);
+  if (channels_.overruled) log_.alertOnce(channels_.overruled->warning());
   if (!otherTuner_.empty())
     log_.alertOnce(adviceAgainstTuner(otherTuner_, tuningPolicy(environment_, reading_.settings)));
   if (const std::optional<nccl::Release> release = ncclRelease())
     if (const nccl::KnownFault* fault = nccl::knownFault(*release))
-      log_.alertOnce(format("NCCL %s %s, which no plugin can mend; use NCCL %s", release->text().c_str(),
-                            fault->symptom, fault->replacement));
+      log_.alertOnce({Cause::kNcclReleaseFaulty,
+                      format("NCCL %s %s, which no plugin can fix", release->text().c_str(), fault->symptom),
+                      format("use NCCL %s", fault->replacement)});
 
   std::unique_lock lock(startMutex);
-  const std::string survivalFailure = survivalFailure_;
+  const std::optional<Warning> survivalFailure = survivalFailure_;
   lock.unlock();
-  if (!survivalFailure.empty()) log_.alertOnce(survivalFailure);
+  if (survivalFailure) log_.alertOnce(*survivalFailure);
 }
 
 Transport* Process::startedTransport() {

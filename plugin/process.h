@@ -78,9 +78,9 @@ class Process {
   std::atomic<Network*> network_ = nullptr;
   std::atomic<bool> tunerLoaded_ = false;
   std::atomic<bool> advised_ = false;
-  std::string lateOverrides_;  // a warning, written before `network_`
+  std::optional<Warning> lateOverrides_;  // written before `network_`
   std::atomic<bool> saidLateOverrides_ = false;
-  std::string survivalFailure_;
+  std::optional<Warning> survivalFailure_;
   std::map<std::pair<uint64_t, bool>, std::weak_ptr<void>> fits_;
   Process* const inherited_;  // the parent's, which NCCL may still point into
 };

@@ -40,8 +40,8 @@ std::optional<Limit> readMinimum(const Environment& environment) {
 
 Overruling overrulingBy(const Limit& minimum, int channelsUsed, int cap) {
   const auto pinnedMib = [](int channels) { return channels * kPinnedKibPerChannel / 1024; };
-  return {minimum.variable, format("%s=%d overrules the cap of %d channels", minimum.variable, minimum.channels, cap),
-          format("each communicator pins at least %d MiB instead of %d, and collectives make more sends",
+  return {minimum.variable, format("%s=%d overrides the cap of %d channels", minimum.variable, minimum.channels, cap),
+          format("each communicator pins at least %d MiB of memory instead of %d, and collectives send more messages",
                  pinnedMib(channelsUsed), pinnedMib(cap))};
 }
 

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "settings/environment.h"
+#include "spark/warning.h"
 
 namespace spark::nccl {
 
@@ -19,7 +20,7 @@ struct Overruling {
   std::string evidence;
   std::string cost;
 
-  std::string line() const { return evidence + ": " + cost + "; delete " + variable; }
+  Warning warning() const { return {Cause::kChannelsRaised, evidence + "; " + cost, "unset " + variable}; }
 };
 
 struct ChannelPlan {

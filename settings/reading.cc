@@ -32,14 +32,15 @@ std::string nearestName(std::string_view unknown, const std::vector<Setting>& ta
   return nearest.second;
 }
 
-std::vector<std::string> warnOfUnknownNames(const Environment& environment, const std::vector<Setting>& table) {
-  std::vector<std::string> warnings;
+std::vector<Warning> warnOfUnknownNames(const Environment& environment, const std::vector<Setting>& table) {
+  std::vector<Warning> warnings;
   for (const std::string& entry : environment) {
     const std::string name = entry.substr(0, entry.find('='));
     if (!name.starts_with(kOurPrefix) || trimmed(valueIn(environment, name)).empty()) continue;
     if (std::any_of(table.begin(), table.end(), [&](const Setting& setting) { return setting.name == name; })) continue;
     const std::string shown = excerpt(name);
-    warnings.push_back(shown + " is not a setting and is ignored; did you mean " + nearestName(shown, table) + "?");
+    warnings.emplace_back(Cause::kSettingUnknown, shown + " is not a setting and is ignored",
+                          "unset it, or correct its name. The most similar setting is " + nearestName(shown, table));
   }
   return warnings;
 }
@@ -64,12 +65,14 @@ Origin readOne(const Setting& setting, const Environment& environment, const std
 
   const std::string assignment = setting.name + "=" + excerpt(text);
   if (setting.name == kProfileVariable && !profileFile.empty()) {
-    reading.errors.push_back("the profile saved in " + printable(profileFile) + " " + why +
-                             "; unset it by deleting that file, or run spark-net tune --save again");
+    reading.errors.emplace_back(Cause::kSettingInvalid, "the profile saved in " + printable(profileFile) + " " + why,
+                                "delete that file, or run spark-net tune --save again");
   } else if (setting.isOurs()) {
-    reading.errors.push_back(assignment + " " + why + "; unset it, or use " + setting.type.allowed);
+    reading.errors.emplace_back(Cause::kSettingInvalid, assignment + " " + why,
+                                "unset it, or use " + setting.type.allowed);
   } else {
-    reading.ignored.push_back(assignment + " is ignored; unset it, or use " + setting.type.allowed);
+    reading.ignored.emplace_back(Cause::kSettingIgnored, assignment + " is not allowed and is ignored",
+                                 "unset it, or use " + setting.type.allowed);
   }
   return Origin::kRejected;
 }

@@ -8,6 +8,7 @@
 #include "settings/environment.h"
 #include "settings/saved_profile.h"
 #include "spark/settings.h"
+#include "spark/warning.h"
 
 namespace spark::inline settings {
 
@@ -24,13 +25,13 @@ struct SettingValue {
   Origin origin = Origin::kDefault;
 };
 
-// Each message is one printable line.
+// Each warning is printable.
 struct Reading {
   Settings settings;
-  std::vector<SettingValue> values;   // in the order of the table
-  std::vector<std::string> errors;    // bad NCCL_SPARK_* values: the job must not run
-  std::vector<std::string> warnings;  // unknown NCCL_SPARK_* names
-  std::vector<std::string> ignored;   // bad values of NCCL's own variables
+  std::vector<SettingValue> values;  // in the order of the table
+  std::vector<Warning> errors;       // bad NCCL_SPARK_* values: the job must not run
+  std::vector<Warning> warnings;     // unknown NCCL_SPARK_* names
+  std::vector<Warning> ignored;      // bad values of NCCL's own variables
 };
 
 Reading readSettings(Environment environment, const std::optional<SavedProfile>& saved = std::nullopt);

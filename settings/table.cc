@@ -70,7 +70,7 @@ SettingType sizeOrAuto(size_t Settings::*member, int64_t least, int64_t most) {
 }
 
 SettingType portList(PortList Settings::*member) {
-  return {"a list such as a+b,c+d: one or two RDMA devices a port, none named twice",
+  return {"a list such as a+b,c+d, with one or two RDMA devices for each port and none named twice",
           [=](const std::string& text, Settings& settings) {
             const std::optional<PortList> ports = parsePorts(text);
             if (ports) settings.*member = *ports;
@@ -143,42 +143,41 @@ SettingType ncclRelaxedOrdering() {
 std::vector<Setting> settingsTable() {
   return {
       {"NCCL_SPARK_PORTS", portList(&Settings::ports),
-       "Which devices are the halves of one port. Devices left out are grouped by what the hardware reports."},
+       "Which RDMA devices are the two halves of one port. Other devices are grouped by what the hardware reports."},
       {"NCCL_SPARK_QPS_PER_HALF", count(&Settings::qpsPerHalf, 1, kMaxQpsPerHalf),
-       "Queue pairs that a connection opens on each half."},
+       "How many queue pairs a connection opens on each half."},
       {"NCCL_SPARK_RELAXED_ORDERING", mode(&Settings::relaxedOrdering),
-       "PCIe ordering of payload. auto: relaxed, and the tuner leaves LL128 out. always: relaxed, and LL128 is left to "
-       "NCCL. never: strict."},
+       "Whether data uses relaxed PCIe ordering. With auto it does, and the tuner avoids NCCL's LL128 protocol. With "
+       "always, NCCL may also choose LL128."},
       {"NCCL_SPARK_CHANNELS", count(&Settings::channels, 0, nccl::kMaxChannels),
-       "The cap on NCCL's channels. 0 leaves NCCL alone. NCCL_MAX_NCHANNELS replaces it."},
+       "The most channels that NCCL may use. 0 sets no cap. NCCL_MAX_NCHANNELS overrides it."},
       {"NCCL_SPARK_TUNER", onOrOff(&Settings::tuner),
-       "Whether the tuner chooses algorithms, protocols and channel counts."},
+       "Whether the plugin's tuner chooses NCCL's algorithms, protocols and channel counts."},
       {"NCCL_SPARK_RELAY", onOrOff(&Settings::relay),
-       "Whether this rank forwards traffic by RDMA for ranks that share no cable, and has its own forwarded."},
+       "Whether ranks that share no cable may send through the ranks between them, by RDMA."},
       {"NCCL_SPARK_TCP_FALLBACK", mode(&Settings::tcpFallback),
-       "Whether two hosts with no RDMA path may use TCP. auto: if either has two ports up, under NCCL_IB_DISABLE=1, "
-       "and "
-       "for recovery."},
+       "Whether two hosts with no RDMA path may use TCP. auto allows it if either host has two ports up, with "
+       "NCCL_IB_DISABLE=1, and after a link has failed."},
       {"NCCL_SPARK_RECOVERY_TIMEOUT", duration(&Settings::recoveryTimeout, 0s, 24h),
-       "How long a connection with no path left waits for one before NCCL is given an error."},
+       "How long a connection that has lost every path waits before NCCL gets an error."},
       {"NCCL_SPARK_STRIPE_THRESHOLD", sizeOrAuto(&Settings::stripeThreshold, 256, 1 << 30),
-       "The message size at which striping over both halves begins. auto derives it from the link speed."},
+       "Messages of this size or more are split over both halves. auto derives the size from the link speed."},
       {"NCCL_SPARK_HOLD_CPU_LATENCY", onOrOff(&Settings::holdCpuLatency),
        "Whether the host's CPUs are kept out of deep idle states, through /dev/cpu_dma_latency, while traffic flows "
        "between hosts."},
       {kProfileVariable, profileLine(&Settings::profile),
-       "What spark-net tune measured to be faster than the defaults. It replaces a saved profile, and every other "
-       "setting wins over it."},
+       "The choices that spark-net tune measured to be faster than the defaults. It replaces a saved profile. Every "
+       "other setting overrides it."},
 
       {"NCCL_IB_HCA", ncclText(&Settings::ibHca),
-       "The RDMA devices to use. A list that leaves no way to a peer is overruled."},
+       "The RDMA devices to use. The plugin ignores the list if no device in it reaches a peer."},
       {"NCCL_IB_GID_INDEX", ncclOptionalNumber(&Settings::gidIndex, 65535),
-       "The GID to try first. It is overruled if it does not reach the peer, or is untagged IPv4 in a subnet that two "
-       "halves share."},
+       "The GID to try first. The plugin ignores it if it does not reach the peer, or is untagged IPv4 in a subnet "
+       "that two halves share."},
       {"NCCL_IB_TC", ncclOptionalNumber(&Settings::trafficClass, 255),
-       "Traffic class. It replaces the communicator's."},
-      {"NCCL_IB_SL", ncclOptionalNumber(&Settings::serviceLevel, 15), "Service level."},
-      {"NCCL_IB_PKEY", ncclNumber(&Settings::pkeyIndex, 65535), "Index of the partition key."},
+       "The traffic class. It overrides that of the communicator."},
+      {"NCCL_IB_SL", ncclOptionalNumber(&Settings::serviceLevel, 15), "The service level."},
+      {"NCCL_IB_PKEY", ncclNumber(&Settings::pkeyIndex, 65535), "The index of the partition key."},
       {"NCCL_IB_TIMEOUT", ncclNumber(&Settings::ackTimeout, 31),
        "The NIC waits 4.096 microseconds times two to this power for an acknowledgement."},
       {"NCCL_IB_RETRY_CNT", ncclNumber(&Settings::retryCount, 7), "How often the NIC repeats an unanswered packet."},
@@ -189,12 +188,14 @@ std::vector<Setting> settingsTable() {
        "congestion control."},
       {"NCCL_IB_DISABLE", ncclSwitch(&Settings::ibDisable),
        "1 uses TCP instead of RDMA, and does not load libibverbs."},
-      {"NCCL_SOCKET_IFNAME", ncclText(&Settings::socketInterfaces), "The interfaces for control links."},
+      {"NCCL_SOCKET_IFNAME", ncclText(&Settings::socketInterfaces),
+       "The interfaces for the plugin's TCP connections between hosts."},
       {"NCCL_HOSTID", ncclText(&Settings::hostId), "Processes whose values differ count as different hosts."},
       {"NCCL_CUMEM_ENABLE", ncclSwitch(&Settings::cuMem),
        "0 makes NCCL connect at start-up. On a ring, a connection that has no path then fails only if it is used."},
-      {"NCCL_RUNTIME_CONNECT", ncclSwitch(&Settings::runtimeConnect), "0 has the same effect."},
-      {kCollNetVariable, ncclSwitch(&Settings::collNet), "1 turns on the [one-step all-reduce](collnet.md)."},
+      {"NCCL_RUNTIME_CONNECT", ncclSwitch(&Settings::runtimeConnect), "0 has the same effect as NCCL_CUMEM_ENABLE=0."},
+      {kCollNetVariable, ncclSwitch(&Settings::collNet),
+       "1 turns on the one-step all-reduce (CollNet), for three or more hosts."},
   };
 }
 

@@ -24,7 +24,7 @@ void printFinding(const Console& console, const Finding& finding, const std::vec
               << ' ' << console.paint(Colour::kBold, finding.id())
               << (finding.subjects.empty() ? "" : " on " + printable(join(finding.hosts(), ", "))) << '\n';
   for (const auto& [label, text] : {std::pair("Evidence: ", finding.evidence), std::pair("Cost:     ", finding.cost),
-                                    std::pair("Remedy:   ", finding.wholeRemedy())})
+                                    std::pair("Fix:      ", finding.wholeRemedy())})
     if (!text.empty()) console.out << "  " << label << printable(text) << '\n';
 
   std::string heading;

@@ -18,7 +18,7 @@ std::string profileToPassOn() {
   const Environment environment = currentEnvironment();
   const Reading reading =
       readSettings({kProfileVariable + ("=" + valueIn(environment, kProfileVariable))}, findSavedProfile(environment));
-  for (const std::string& error : reading.errors) throw Failure(Failure::Kind::kSystem, error);
+  for (const Warning& error : reading.errors) throw Failure(Failure::Kind::kSystem, error);
   return reading.settings.profile;
 }
 
@@ -28,13 +28,14 @@ class DockerArgsCommand final : public Command {
     return {.name = "docker-args",
             .summary = "Print the flags of docker run that put the plugin into a container",
             .examples = {"docker run $(spark-net docker-args) --gpus all --network host --ipc host IMAGE"},
-            .options = {{"--library", "FILE", "The library to mount; by default the one installed with this command",
-                         &flags_.library},
-                        {"--library-folder", "FOLDER",
-                         "Where the image's loader looks, such as /usr/lib64; by default Debian's and Ubuntu's place",
-                         &flags_.libraryFolder},
-                        {"--no-devices", "", "Pass no devices, for a host that has no RDMA device", &flags_.noDevices},
-                        {"--collnet", "", "Turn on the one-step all-reduce for three or more hosts", &collNet_}}};
+            .options = {
+                {"--library", "FILE", "The library to mount (default: the one installed with this command)",
+                 &flags_.library},
+                {"--library-folder", "FOLDER",
+                 "Where the image keeps its libraries, such as /usr/lib64 (default: as in Debian and Ubuntu)",
+                 &flags_.libraryFolder},
+                {"--no-devices", "", "Leave out the devices, for a host that has no RDMA device", &flags_.noDevices},
+                {"--collnet", "", "Turn on the one-step all-reduce for three or more hosts", &collNet_}}};
   }
 
   Exit run(Console& console) override {

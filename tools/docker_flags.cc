@@ -46,8 +46,8 @@ std::string findOwnLibrary() {
     if (fileExists(folder / kPluginFile)) return folder / kPluginFile;
     tried.push_back(folder);
   }
-  throw Failure(Failure::Kind::kSystem,
-                format("there is no %s in %s; install spark-net whole", kPluginFile, join(tried, ", ").c_str()));
+  throw Failure(Failure::Kind::kSystem, format("there is no %s in %s; install spark-net again, with its library",
+                                               kPluginFile, join(tried, ", ").c_str()));
 }
 
 // Launchers pass --network, --ipc and --gpus themselves, and docker refuses a second --network.

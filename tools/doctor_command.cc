@@ -15,12 +15,12 @@ class DoctorCommand final : public Command {
     std::vector<Option> options = cluster_.options();
     options.push_back({.name = "--from",
                        .value = "FILE",
-                       .help = "Diagnose these snapshots instead of this host; - is standard input",
+                       .help = "Check these snapshots instead of this host. Use - for standard input",
                        .target = &files_});
     return {.name = "doctor",
-            .summary = "Say what is wrong with this host or a cluster, and how to mend it",
-            .examples = {"spark-net doctor", "spark-net doctor spark-2 spark-3",
-                         "spark-net doctor --from spark-1.json spark-2.json"},
+            .summary = "Say what is wrong with this host or a cluster, and how to fix it",
+            .examples = {"spark-net doctor", "spark-net doctor spark-b spark-c",
+                         "spark-net doctor --from spark-a.json spark-b.json"},
             .options = options};
   }
 

@@ -95,8 +95,8 @@ Exit parseAndRun(Console& console, int count, char** arguments) {
     own.add_flag_callback(
         "--json", [&] { console.json = true; }, kJsonHelp);
   }
-  parser.footer(exampleText({"spark-net doctor spark-2"}) +
-                "\n\nThe exit status is 0 when healthy, 1 for findings and 2 for wrong usage.");
+  parser.footer(exampleText({"spark-net doctor spark-b"}) +
+                "\n\nThe exit status is 0 when healthy, 1 if there is a problem, and 2 for wrong usage.");
 
   std::vector<std::string> words = wordsToParse(count, arguments);
   console.json = std::ranges::count(words, "--json") != 0;
@@ -122,7 +122,8 @@ Exit runCommandLine(int count, char** arguments) {
   static Console console = standardConsole();
   // An exception would not do: the JSON library needs memory to free a document, and aborts without it.
   std::set_new_handler([] {
-    constexpr const char* kText = "there is not enough memory, as for a large snapshot. Free some, or raise ulimit -v";
+    constexpr const char* kText =
+        "there is not enough memory, perhaps because a snapshot is large. Free some, or raise ulimit -v";
     std::fprintf(stderr, "spark-net: %s\n", kText);
     if (console.json) dprintf(STDOUT_FILENO, "{\"error\": \"%s\"}\n", kText);
     _exit(static_cast<int>(Exit::kFindings));

@@ -85,9 +85,31 @@ std::span<const CauseFacts> allCauses() {
       {kSlowHalf, "slow-half", kProblem, "measured speed"},
       {kSlowTogether, "slow-together", kProblem, "measured speed"},
       {kSlowBothWays, "slow-both-ways", kProblem, "measured speed"},
+      {kPathLost, "path-lost", kProblem, "job"},
+      {kTcpFallback, "tcp-fallback", kProblem, "job"},
+      {kAllPathsLost, "all-paths-lost", kProblem, "job"},
+      {kControlLinkLost, "control-link-lost", kProblem, "job"},
+      {kConnectionUnstable, "connection-unstable", kProblem, "job"},
+      {kPathRestored, "path-restored", kAdvice, "job"},
+      {kRecoveryTimedOut, "recovery-timed-out", kProblem, "job"},
+      {kPeerGone, "peer-gone", kProblem, "job"},
+      {kPeerSilent, "peer-silent", kProblem, "job"},
+      {kPeerFailed, "peer-failed", kProblem, "job"},
+      {kPeerWithoutPlugin, "peer-without-plugin", kProblem, "job"},
+      {kSizeMismatch, "size-mismatch", kProblem, "job"},
+      {kMessageLost, "message-lost", kProblem, "job"},
+      {kOutOfResources, "out-of-resources", kProblem, "job"},
+      {kTooManyConnections, "too-many-connections", kProblem, "job"},
+      {kLoadedTooLate, "loaded-too-late", kProblem, "job"},
+      {kPluginMayUnload, "plugin-may-unload", kProblem, "job"},
+      {kCollNetUnused, "collnet-unused", kProblem, "job"},
+      {kLogOverflow, "log-overflow", kProblem, "job"},
+      {kSystemError, "system-error", kProblem, "job"},
+      {kInvalidCall, "invalid-call", kProblem, "job"},
+      {kInternalError, "internal-error", kProblem, "job"},
   });
   static_assert(std::ranges::is_sorted(kTable, {}, &CauseFacts::cause) &&
-                kTable.size() == static_cast<size_t>(kSlowBothWays) + 1);
+                kTable.size() == static_cast<size_t>(kInternalError) + 1);
   return kTable;
 }
 

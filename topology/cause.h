@@ -1,8 +1,10 @@
-// Every kind of thing that the plugin or the command can find wrong.
+// The id and the severity of each cause.
 #pragma once
 
 #include <cstdint>
 #include <span>
+
+#include "spark/cause.h"
 
 namespace spark::inline topology {
 
@@ -11,86 +13,6 @@ namespace spark::inline topology {
 enum class Severity : uint8_t { kAdvice, kProblem };
 
 constexpr Severity problemIf(bool holds) { return holds ? Severity::kProblem : Severity::kAdvice; }
-
-// In the order in which they must be fixed.
-enum class Cause : uint8_t {
-  kHostUnreachable,
-  kSshNeedsPassword,
-  kSshHostKey,
-  kCommandMissing,
-  kLoginNoise,
-  kAgentFailed,
-  kNoLibibverbs,
-  kNoProvider,
-  kNoCable,
-  kNicWithoutDriver,
-  kNoDeviceFiles,
-  kDeviceUnusable,
-  kPortsDown,
-  kNoSubnetManager,
-  kHalvesBonded,
-  kHalfDown,
-  kHcaListWrong,
-  kHcaListOmitsHalf,
-  kPortsSettingWrong,
-  kPcieNarrow,
-  kPortSlow,
-  kMtuSmall,
-  kInterfacesHidden,
-  kHalfWithoutAddress,
-  kGidIndexWrong,
-  kManagementSharesSubnet,
-  kArpFlux,
-  kPacketLoss,
-  kCongestion,
-  kPacketLossSinceBoot,
-  kCongestionSinceBoot,
-  kLinkFlaps,
-  kPluginBypassed,
-  kPluginNotSelected,
-  kPluginNotFound,
-  kPluginUnloadable,
-  kTunerDisplaced,
-  kNcclConfMisread,
-  kSettingInvalid,
-  kSettingUnknown,
-  kSettingIgnored,
-  kRdmaDisabled,
-  kChannelsRaised,
-  kSocketInterfaceAbsent,
-  kBootstrapOnLoopback,
-  kBootstrapBlocked,
-  kNcclReleaseFaulty,
-  kProfileStale,
-  kMemlockLow,
-  kCmaMiscounted,
-  kBoundToSlowCores,
-  kBoundToFarNode,
-  kCpuLatencyDenied,
-  kVersionMismatch,
-  kNcclMismatch,
-  kFirmwareMismatch,
-  kSettingsMismatch,
-  kProbesUnfinished,
-  kControlLinkBlocked,
-  kCablesCrossed,
-  kNoPath,
-  kPortSilent,
-  kRingOpen,
-  kRingDiagonal,
-  kRankOrder,
-  kNoDirectPath,
-  kTcpInUse,
-  kHalfUnreachable,
-  kMtuMismatch,
-  kJumboFramesDropped,
-  kLossyPath,
-  kTransferFailed,
-  kCongestedPath,
-  kSlowHalf,
-  kSlowTogether,
-  kSlowBothWays,
-};
 
 struct CauseFacts {
   Cause cause;

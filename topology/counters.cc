@@ -46,7 +46,7 @@ std::optional<Finding> judgeCounters(const std::string& half, const HalfCounters
   if (counted.congestionEvents >= std::max(kFewestEvents, counted.packets / kPacketsPerCongestion))
     return Finding{.cause = Cause::kCongestion,
                    .evidence = half + " is congested: " + tally(counted.congestionEvents, "congestion notices"),
-                   .cost = "the NIC slows down for each",
+                   .cost = "the NIC slows down for each notice",
                    .remedy = kCongestionRemedy};
   return std::nullopt;
 }

@@ -11,9 +11,10 @@ namespace spark::inline topology {
 inline constexpr uint64_t kFewestPacketsToJudge = 1000;
 
 inline constexpr const char* kCostOfLoss =
-    "each loss resends all that was in flight, which can take most of the bandwidth";
+    "after each loss the NIC sends all data in flight again, which can take most of the bandwidth";
 inline constexpr const char* kLossOnSwitch =
-    "try another port whatever its own counters say, and on a breakout force the speed with auto-negotiation off";
+    "try another of its ports even if its counters show no errors, and with a breakout cable force the speed and turn "
+    "auto-negotiation off";
 // Only a switch sends these notices.
 inline constexpr const char* kCongestionRemedy =
     "look for a slower port or other traffic on the switch, and check its ECN thresholds";

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "spark/text.h"
-
 namespace spark::inline topology {
 
 std::vector<std::string> Finding::hosts() const {
@@ -21,11 +19,6 @@ std::string Finding::wholeRemedy() const {
   return remedyOnSwitch.empty() ? remedy : remedy + "; if there is a switch, " + remedyOnSwitch;
 }
 
-std::string Finding::line(const std::string& host) const {
-  std::string text = host.empty() ? evidence : "on " + host + ", " + evidence;
-  if (!cost.empty()) text += "; " + cost;
-  if (!remedy.empty()) text += ". Remedy: " + wholeRemedy();
-  return printable(text);
-}
+Warning Finding::warning() const { return {cause, cost.empty() ? evidence : evidence + "; " + cost, wholeRemedy()}; }
 
 }  // namespace spark::inline topology

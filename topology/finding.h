@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "spark/warning.h"
 #include "topology/cause.h"
 #include "topology/change.h"
 
@@ -33,8 +34,7 @@ struct Finding {
   std::vector<std::string> hosts() const;
   void addHost(const std::string& host);
   std::string wholeRemedy() const;
-  // As the plugin prints it. The host is for one host's finding.
-  std::string line(const std::string& host = "") const;
+  Warning warning() const;
 };
 
 }  // namespace spark::inline topology

@@ -36,7 +36,7 @@ struct FailedProbe {
   bool isShortage() const { return cause == Cause::kNoMemory || cause == Cause::kShortage; }
 };
 
-// What is amiss with the paths kept for a peer once the search has ended: fewer rails than the ports have halves, an
+// What is wrong with the paths kept for a peer once the search has ended: fewer rails than the ports have halves, an
 // MTU stepped down or unequal, NCCL_IB_HCA or NCCL_IB_GID_INDEX overruled.
 std::vector<Finding> pathFindings(const HostSummary& local, const HostSummary& remote,
                                   const std::vector<Candidate>& kept, const std::vector<FailedProbe>& failed);
@@ -50,16 +50,19 @@ bool tcpAllowed(const HostSummary& local, const HostSummary& remote, bool recove
 // What was tried between two hosts with no RDMA path, and the likeliest cause.
 Finding noPathFinding(const HostSummary& local, const HostSummary& remote, const std::vector<FailedProbe>& failed);
 // The same as an error, for a pair that may not use TCP, with how to allow that.
-std::string explainNoPath(const HostSummary& local, const HostSummary& remote, const std::vector<FailedProbe>& failed);
+Warning explainNoPath(const HostSummary& local, const HostSummary& remote, const std::vector<FailedProbe>& failed);
+
+// What the probe's host lacked, with the limit to raise. Only for a probe that `isShortage`.
+Warning explainShortage(const HostSummary& host, const FailedProbe& probe);
 
 // For a pair that is relayed from the start: nothing, unless it looks meant to have a path.
 std::optional<Finding> explainRelay(const HostSummary& local, const HostSummary& remote,
                                     const std::vector<FailedProbe>& failed);
 
 struct TcpCircumstances {
-  bool mayUseTreeOrPat = true;          // NCCL_ALGO=Ring can help only then
-  bool relayIsOn = true;                // in the local process
-  std::optional<std::string> shortage;  // with its host and its limit
+  bool mayUseTreeOrPat = true;      // NCCL_ALGO=Ring can help only then
+  bool relayIsOn = true;            // in the local process
+  std::optional<Warning> shortage;  // with its host and its limit
 };
 
 // For a pair that does from the start: which pair, over which interface, why, and what would avoid it.

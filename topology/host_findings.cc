@@ -66,7 +66,7 @@ class HostChecks {
     // One value may hold entries for hosts that name their devices differently.
     findings_.push_back({.cause = Cause::kPortsSettingWrong,
                          .evidence = "NCCL_SPARK_PORTS names " + bounded(listSome(absent, 4), kMaxSettingLength) +
-                                     ", not found here, so such entries were ignored",
+                                     ", which this host does not have, so such entries were ignored",
                          .cost = "the halves are grouped by what the hardware reports instead",
                          .remedy = "correct the names as ibv_devices shows them, or unset NCCL_SPARK_PORTS",
                          .severity = problemIf(!someEntryApplies)});
@@ -84,8 +84,8 @@ class HostChecks {
       if (!isUp(first) || !isUp(second) || (!standsAlone(first) && !standsAlone(second))) continue;
       findings_.push_back({.cause = Cause::kPortsSettingWrong,
                            .evidence = "NCCL_SPARK_PORTS makes two ports of " + first.name + " and " + second.name +
-                                       ", which are the halves of one",
-                           .cost = "NCCL sees two slow devices, and this host passes for one with two cables",
+                                       ", but they are the two halves of one port",
+                           .cost = "NCCL sees two slow devices, and this host is treated as if it had two cables",
                            .remedy = "unset NCCL_SPARK_PORTS, or join the halves with a plus sign, as in " +
                                      first.name + "+" + second.name});
       return;
@@ -99,7 +99,8 @@ class HostChecks {
       if (isUp(half)) used.push_back(halfName(half));
     findings_.push_back({.cause = Cause::kHcaListWrong,
                          .evidence = "NCCL_IB_HCA=" + bounded(settings_.ibHca, kMaxSettingLength) +
-                                     " leaves no half that is up, so it was overruled to use " + listSome(used, 4),
+                                     " matches no RDMA device that is up, so the plugin ignores it and uses " +
+                                     listSome(used, 4),
                          .cost = "NCCL's own transport would find no device",
                          .remedy = "unset NCCL_IB_HCA"});
   }
@@ -110,16 +111,17 @@ class HostChecks {
     if (isUp(twin)) {
       findings_.push_back({.cause = Cause::kHcaListOmitsHalf,
                            .subjects = {subject(twin)},
-                           .evidence = "NCCL_IB_HCA allows " + halfName(half) + " but not its twin " + halfName(twin) +
-                                       ", which stays idle",
+                           .evidence = "NCCL_IB_HCA allows " + halfName(half) + " but not " + halfName(twin) +
+                                       ", the other half of its port, which stays idle",
                            .cost = cost,
                            .remedy = "unset NCCL_IB_HCA, or let it allow " + halfName(twin) + " too"});
     } else {
-      findings_.push_back({.cause = Cause::kHalfDown,
-                           .subjects = {subject(twin)},
-                           .evidence = halfName(twin) + " is down while its twin " + halfName(half) + " is up",
-                           .cost = cost,
-                           .remedy = "bring " + interfaceOf(twin) + " up with ip link set, and keep it up in netplan"});
+      findings_.push_back(
+          {.cause = Cause::kHalfDown,
+           .subjects = {subject(twin)},
+           .evidence = halfName(twin) + " is down, although " + halfName(half) + ", the other half of its port, is up",
+           .cost = cost,
+           .remedy = "bring " + interfaceOf(twin) + " up with ip link set, and keep it up in netplan"});
     }
   }
 
@@ -127,7 +129,7 @@ class HostChecks {
     if (!half.infiniBand || half.state != HalfInfo::State::kInit) return;
     findings_.push_back({.cause = Cause::kNoSubnetManager,
                          .subjects = {subject(half)},
-                         .evidence = "InfiniBand port " + halfName(half) + " is in INIT",
+                         .evidence = "InfiniBand port " + halfName(half) + " is in INIT, waiting for a subnet manager",
                          .cost = "it is not used",
                          .remedy = "start a subnet manager such as opensm on one host",
                          .severity = Severity::kAdvice});
@@ -147,25 +149,26 @@ class HostChecks {
 
     // Only a Spark has two halves, and it has no slot. A lone half on a link as good as a Spark's is as it was built.
     const bool spark = port.size() == 2;
-    Finding finding{
-        .cause = Cause::kPcieNarrow,
-        .cost = limitsWire ? "the port carries about " + speedText(totalMbps) + " of its " + speedText(wireMbps)
-                           : "little, as the links still carry the wire's speed",
-        .remedy = spark ? "update the firmware with fwupdmgr and power-cycle; a Spark's links train at 32 GT/s x4"
-                        : "put the NIC in a wider or faster slot",
-        .severity = problemIf(limitsWire && (spark || widestMbps < kSparkLinkMbps))};
+    Finding finding{.cause = Cause::kPcieNarrow,
+                    .cost = limitsWire
+                                ? "the port carries about " + speedText(totalMbps) + " of its " + speedText(wireMbps)
+                                : "this costs little, because the PCIe links are still as fast as the cable",
+                    .remedy = spark ? "update the firmware with fwupdmgr, then turn the power off and on. A Spark's "
+                                      "PCIe links should run at 32 GT/s x4"
+                                    : "put the NIC in a wider or faster slot",
+                    .severity = problemIf(limitsWire && (spark || widestMbps < kSparkLinkMbps))};
     std::vector<std::string> narrow;
     for (const HalfInfo* half : port) {
       if (!even && linkMbps(*half) == widestMbps) continue;
       finding.subjects.push_back(subject(*half));
       narrow.push_back(halfName(*half) + " at " + describeLink(*half));
     }
-    finding.evidence = "PCIe is narrow or slow: " + join(narrow, " and ");
+    finding.evidence = "a PCIe link is narrow or slow: " + join(narrow, " and ");
     if (spark && limitsWire) finding.changes = {{change::UpdateFirmware{}}};
     findings_.push_back(std::move(finding));
   }
 
-  // Only advice, since a switch with 100G ports is a sound layout.
+  // Only advice, since a switch with 100G ports is a sound choice.
   void checkWire(const HalfInfo& half) {
     if (!linkIsKnown(half) || half.wireMbps == 0 || half.wireMbps >= kSparkWireMbps) return;
     findings_.push_back({.cause = Cause::kPortSlow,

@@ -20,36 +20,41 @@ bool anyHalfUp(const HostSummary& host, Test test) {
                      [&](const HalfSummary& half) { return half.up && test(half); });
 }
 
-std::string obstacles(const HostSummary& local, const HostSummary& remote) {
-  const auto obstacleOf = [](const HostSummary& host) {
-    return host.ibDisable ? "NCCL_IB_DISABLE is set; unset it" : bounded(host.obstacle, kMaxAdviceLength);
+// Each part has its own bound, so that a long description cannot push the fix out.
+Warning fromPeersText(Cause cause, const std::string& text) {
+  const Warning whole = Warning::fromText(cause, text);
+  return {cause, bounded(whole.problem, kMaxAdviceLength), bounded(whole.fix, kMaxAdviceLength)};
+}
+
+std::optional<Warning> obstacleOf(const HostSummary& host) {
+  if (host.ibDisable) return Warning(Cause::kRdmaDisabled, "NCCL_IB_DISABLE is set", "unset NCCL_IB_DISABLE");
+  if (host.obstacle.empty()) return std::nullopt;
+  return fromPeersText(Cause::kNoPath, host.obstacle);
+}
+
+std::optional<Warning> obstacles(const HostSummary& local, const HostSummary& remote) {
+  const std::optional<Warning> ours = obstacleOf(local);
+  const std::optional<Warning> theirs = obstacleOf(remote);
+  if (!ours) return theirs ? std::optional(theirs->onHost(hostName(remote))) : std::nullopt;
+  if (!theirs) return ours->onHost(hostName(local));
+  if (ours == theirs) return ours->onHost("both hosts");
+  const auto onEach = [&](const std::string& here, const std::string& there) {
+    return "on " + hostName(local) + ", " + here + "; on " + hostName(remote) + ", " + there;
   };
-  const std::string ours = obstacleOf(local);
-  const std::string theirs = obstacleOf(remote);
-  if (!ours.empty() && ours == theirs) return "on both, " + ours;
-  std::vector<std::string> parts;
-  if (!ours.empty()) parts.push_back("on " + hostName(local) + ", " + ours);
-  if (!theirs.empty()) parts.push_back("on " + hostName(remote) + ", " + theirs);
-  return join(parts, ". Also, ");
+  return Warning(Cause::kNoPath, onEach(ours->problem, theirs->problem), onEach(ours->fix, theirs->fix));
 }
 
-std::string shortage(const HostSummary& local, const HostSummary& remote, const std::vector<FailedProbe>& failed) {
-  for (const FailedProbe& probe : failed) {
-    if (!probe.isShortage()) continue;
-    const HostSummary& host = probe.atRemote ? remote : local;
-    if (probe.cause == FailedProbe::Cause::kShortage)
-      return "on " + hostName(host) + ", " + bounded(probe.detail, kMaxAdviceLength);
-    return "on " + hostName(host) + ", memory cannot be pinned: " +
-           (host.memlockAdvice.empty() ? "no limit applies, so free some memory, and if CmaFree exceeds CmaTotal in "
-                                         "/proc/meminfo, boot with kho=off"
-                                       : bounded(host.memlockAdvice, kMaxAdviceLength));
-  }
-  return "";
+std::optional<Warning> shortage(const HostSummary& local, const HostSummary& remote,
+                                const std::vector<FailedProbe>& failed) {
+  const auto probe = std::ranges::find_if(failed, &FailedProbe::isShortage);
+  if (probe == failed.end()) return std::nullopt;
+  return explainShortage(probe->atRemote ? remote : local, *probe);
 }
 
-std::string knownCause(const HostSummary& local, const HostSummary& remote, const std::vector<FailedProbe>& failed) {
-  const std::string known = obstacles(local, remote);
-  return known.empty() ? shortage(local, remote, failed) : known;
+std::optional<Warning> knownCause(const HostSummary& local, const HostSummary& remote,
+                                  const std::vector<FailedProbe>& failed) {
+  const std::optional<Warning> known = obstacles(local, remote);
+  return known ? known : shortage(local, remote, failed);
 }
 
 // Failures that read alike are counted, with the first as their example.
@@ -93,7 +98,7 @@ const GidSummary* entryOf(const HostSummary& host, const PathEnd& end) {
   return nullptr;
 }
 
-// What the failed probes have in common. Only those between owned, on-link addresses say much about the wire.
+// What the failed probes have in common. Only those between owned, on-link addresses say much about the cable.
 struct Clues {
   bool onlyErrors = true;
   bool onLink = false;
@@ -119,28 +124,40 @@ Clues gatherClues(const HostSummary& local, const HostSummary& remote, const std
   return clues;
 }
 
-std::string likeliestCause(const HostSummary& local, const HostSummary& remote,
-                           const std::vector<FailedProbe>& failed) {
+Warning likeliestCause(const HostSummary& local, const HostSummary& remote, const std::vector<FailedProbe>& failed) {
+  const auto guess = [](const std::string& problem, const char* fix) { return Warning(Cause::kNoPath, problem, fix); };
   if (!shareLinkLayer(local, remote))
-    return "one host's ports are InfiniBand and the other's are Ethernet; set both to one link layer";
+    return guess("one host's ports are InfiniBand and the other's are Ethernet", "set both to the same link layer");
   const Clues clues = gatherClues(local, remote, failed);
-  if (clues.onlyErrors) return "the RDMA driver refuses the calls; see dmesg for its reason";
+  if (clues.onlyErrors) return guess("the RDMA driver refuses the calls", "see dmesg for the driver's reason");
   if (!anyHalfUp(local, [](const HalfSummary& half) { return !half.infiniBand; }) ||
       !anyHalfUp(remote, [](const HalfSummary& half) { return !half.infiniBand; }))
-    return "the hosts are on different InfiniBand fabrics or partitions; check the cables and NCCL_IB_PKEY";
+    return guess("the hosts are on different InfiniBand fabrics or partitions", "check the cables and NCCL_IB_PKEY");
   for (const HostSummary* host : {&local, &remote})
     if (!anyHalfUp(*host, hasAddress))
-      return "no half on " + hostName(*host) + " has an IP address; give it one, or enable IPv6 link-local addresses";
+      return guess("no half on " + hostName(*host) + " has an IP address",
+                   "give each half an address, or enable IPv6 link-local addresses");
   if (clues.resolvedButSilent && clues.silentOnlyIfFragile)
-    return std::string("two halves share a subnet and the wrong one answers ARP; ") + kArpFluxRemedy;
+    return guess("two halves share a subnet and the wrong one answers ARP", kArpFluxRemedy);
   if (clues.resolvedButSilent)
-    return "the hosts see each other but RoCE is dropped; let UDP port 4791 through any switch or firewall, and check "
-           "NCCL_IB_TC and NCCL_IB_SL";
+    return guess("the hosts see each other but RoCE is dropped",
+                 "let UDP port 4791 through any switch or firewall, and check NCCL_IB_TC and NCCL_IB_SL");
   if (!clues.onLink)
-    return "the hosts have no subnet in common; give the two ends of the cable addresses in one subnet, or enable "
-           "IPv6 link-local addresses";
-  if (!clues.sameVlan) return "the hosts are in different VLANs; put them in the same one";
-  return "no cable or switch joins the ports that are up; check where each cable leads, and the switch's VLANs";
+    return guess("the hosts have no subnet in common",
+                 "give the two ends of the cable addresses in one subnet, or enable IPv6 link-local addresses");
+  if (!clues.sameVlan) return guess("the hosts are in different VLANs", "put them in the same VLAN");
+  return guess("no cable or switch joins the ports that are up",
+               "check where each cable leads, and the switch's VLANs");
+}
+
+// The list of what was tried comes last, since the end of a long warning is what gets cut.
+Warning explainMissingPath(const std::string& headline, const std::optional<Warning>& known, const HostSummary& local,
+                           const HostSummary& remote, const std::vector<FailedProbe>& failed) {
+  Warning warning =
+      known ? known->after(headline + ": ") : likeliestCause(local, remote, failed).after(headline + ". Most likely ");
+  if (!failed.empty()) warning.problem += ". " + whatWasTried(local, remote, failed);
+  if (warning.fix.empty()) warning.fix = "run spark-net doctor on both hosts";
+  return warning;
 }
 
 // In a ring each cable has subnets of its own, so two hosts that share one are meant to reach each other.
@@ -163,7 +180,7 @@ bool shouldReach(const HostSummary& local, const HostSummary& remote, const Cand
 std::string howToAllowTcp(const HostSummary& local, const HostSummary& remote) {
   std::string text = "To run over TCP instead, far more slowly, set NCCL_SPARK_TCP_FALLBACK=always";
   if (local.tcpFallback == TcpFallback::kNever || remote.tcpFallback == TcpFallback::kNever)
-    text += " (it is never on " + hostName(local.tcpFallback == TcpFallback::kNever ? local : remote) + ")";
+    text += " (it is set to never on " + hostName(local.tcpFallback == TcpFallback::kNever ? local : remote) + ")";
   return text;
 }
 
@@ -179,24 +196,33 @@ bool tcpAllowed(const HostSummary& local, const HostSummary& remote, bool recove
   return recovering || local.hostId == remote.hostId || local.ibDisable || remote.ibDisable || mayBeRing(local, remote);
 }
 
-Finding noPathFinding(const HostSummary& local, const HostSummary& remote, const std::vector<FailedProbe>& failed) {
-  const std::string known = knownCause(local, remote, failed);
-  return {
-      .cause = Cause::kNoPath,
-      .evidence = "no RDMA path between " + pairName(local, remote) + (known.empty() ? "" : ": " + known) +
-                  (failed.empty() ? "" : ". " + whatWasTried(local, remote, failed)),
-      .cost = "a job that needs them to talk fails, or runs over TCP",
-      .remedy = known.empty() ? "most likely " + likeliestCause(local, remote, failed) : "fix what the evidence names"};
+Warning explainShortage(const HostSummary& host, const FailedProbe& probe) {
+  if (probe.cause == FailedProbe::Cause::kShortage)
+    return fromPeersText(Cause::kOutOfResources, probe.detail).onHost(hostName(host));
+  const Warning why =
+      host.memlockAdvice.empty()
+          ? Warning(Cause::kOutOfResources, "no memlock limit applies",
+                    "free some memory, and if CmaFree exceeds CmaTotal in /proc/meminfo, boot with kho=off")
+          : fromPeersText(Cause::kMemlockLow, host.memlockAdvice);
+  return why.after("memory cannot be pinned: ").onHost(hostName(host));
 }
 
-std::string explainNoPath(const HostSummary& local, const HostSummary& remote, const std::vector<FailedProbe>& failed) {
-  const std::string known = knownCause(local, remote, failed);
-  std::vector<std::string> sentences{noPathFinding(local, remote, failed).evidence};
-  if (known.empty()) sentences.push_back("Likeliest cause: " + likeliestCause(local, remote, failed));
-  sentences.push_back(howToAllowTcp(local, remote));
-  if (known.empty() && shareLinkLayer(local, remote) && !gatherClues(local, remote, failed).resolvedButSilent)
-    sentences.emplace_back("Hosts between the two can relay only if this job has connected to ranks on them");
-  return join(sentences, ". ");
+Finding noPathFinding(const HostSummary& local, const HostSummary& remote, const std::vector<FailedProbe>& failed) {
+  const Warning why = explainMissingPath("there is no RDMA path between " + pairName(local, remote),
+                                         knownCause(local, remote, failed), local, remote, failed);
+  return {.cause = Cause::kNoPath,
+          .evidence = why.problem,
+          .cost = "a job in which they exchange data fails, or runs over TCP",
+          .remedy = why.fix};
+}
+
+Warning explainNoPath(const HostSummary& local, const HostSummary& remote, const std::vector<FailedProbe>& failed) {
+  const Finding finding = noPathFinding(local, remote, failed);
+  std::vector<std::string> fixes{finding.remedy, howToAllowTcp(local, remote)};
+  if (!knownCause(local, remote, failed) && shareLinkLayer(local, remote) &&
+      !gatherClues(local, remote, failed).resolvedButSilent)
+    fixes.emplace_back("Hosts between the two can relay only if this job has connected to ranks on them");
+  return {finding.cause, finding.evidence, join(fixes, ". ")};
 }
 
 std::optional<Finding> explainRelay(const HostSummary& local, const HostSummary& remote,
@@ -204,12 +230,11 @@ std::optional<Finding> explainRelay(const HostSummary& local, const HostSummary&
   std::vector<FailedProbe> telling = failed;
   std::erase_if(telling, [&](const FailedProbe& probe) { return !shouldReach(local, remote, probe.candidate); });
   if (telling.empty()) return std::nullopt;
-  const std::string lacking = shortage(local, remote, telling);
-  return Finding{.cause = Cause::kNoDirectPath,
-                 .evidence = pairName(local, remote) + " share a subnet but have no direct RDMA path. " +
-                             whatWasTried(local, remote, telling),
-                 .cost = "other hosts relay their traffic, which is slower",
-                 .remedy = lacking.empty() ? likeliestCause(local, remote, telling) : lacking};
+  const Warning why = explainMissingPath(
+      pairName(local, remote) +
+          " share a subnet but have no direct RDMA path, so other hosts relay their traffic, which is slower",
+      shortage(local, remote, telling), local, remote, telling);
+  return Finding{.cause = Cause::kNoDirectPath, .evidence = why.problem, .remedy = why.fix};
 }
 
 Finding explainTcp(const HostSummary& local, const HostSummary& remote, const Contact& used,
@@ -224,15 +249,15 @@ Finding explainTcp(const HostSummary& local, const HostSummary& remote, const Co
   if (local.ibDisable || remote.ibDisable) {
     finding.evidence += " because NCCL_IB_DISABLE is set on " + hostName(local.ibDisable ? local : remote);
     finding.remedy = "unset NCCL_IB_DISABLE";
-  } else if (const std::string obstacle = obstacles(local, remote); !obstacle.empty()) {
-    finding.evidence += " because RDMA is not available";
-    finding.remedy = obstacle;
+  } else if (const std::optional<Warning> obstacle = obstacles(local, remote)) {
+    finding.evidence += " because RDMA is not available: " + obstacle->problem;
+    finding.remedy = obstacle->fix;
   } else if (circumstances.shortage) {
-    finding.evidence += " because no RDMA path could be tried";
-    finding.remedy = *circumstances.shortage;
+    finding.evidence += " because no RDMA path could be tried: " + circumstances.shortage->problem;
+    finding.remedy = circumstances.shortage->fix;
   } else if (!oneHost && mayBeRing(local, remote)) {
     finding.evidence +=
-        " because no RDMA path joins them, as between hosts of a ring or line that are not neighbours, and ";
+        " because no RDMA path joins them. They may be hosts of a ring or line that are not neighbours, and ";
     finding.evidence +=
         circumstances.relayIsOn ? "no rank of this job relays on the hosts between them" : "NCCL_SPARK_RELAY is off";
     finding.remedy = circumstances.relayIsOn
@@ -243,7 +268,8 @@ Finding explainTcp(const HostSummary& local, const HostSummary& remote, const Co
       finding.remedy += ", and for all-reduce, all-gather and reduce-scatter set NCCL_ALGO=Ring";
   } else {
     finding.evidence += " because no RDMA path joins them";
-    finding.remedy = "check the cable and the addresses; NCCL_SPARK_TCP_FALLBACK=never lists what was tried";
+    finding.remedy =
+        "check the cable and the addresses. With NCCL_SPARK_TCP_FALLBACK=never, the error lists what was tried";
   }
   return finding;
 }

@@ -10,7 +10,7 @@ namespace {
 constexpr size_t kMaxDetail = 160;
 
 Finding obstacle(Cause cause, std::string evidence, std::string remedy, std::vector<Subject> subjects = {}) {
-  return {cause, std::move(subjects), std::move(evidence), "this host can use no RDMA", std::move(remedy)};
+  return {cause, std::move(subjects), std::move(evidence), "this host cannot use RDMA", std::move(remedy)};
 }
 
 Finding explainNoDevice(const HostSnapshot& host) {
@@ -20,7 +20,7 @@ Finding explainNoDevice(const HostSnapshot& host) {
   if (!host.unusableDevices.empty())
     return obstacle(Cause::kDeviceUnusable,
                     "no RDMA device is usable (" + bounded(listSome(host.unusableDevices, 2), kMaxDetail) + ")",
-                    "the job needs a RoCE or InfiniBand device, and permission to open /dev/infiniband/uverbs*");
+                    "give the job a RoCE or InfiniBand device, and permission to open /dev/infiniband/uverbs*");
   if (!host.sysfsDevices.empty())
     return obstacle(Cause::kNoProvider,
                     "libibverbs has no driver for " + bounded(listSome(host.sysfsDevices, 2), kMaxDetail),
@@ -30,7 +30,7 @@ Finding explainNoDevice(const HostSnapshot& host) {
                     "there is no RDMA device although the NIC is on the PCI bus, so its driver is not loaded or its "
                     "firmware is stuck",
                     "run modprobe mlx5_ib, and if dmesg shows mlx5 errors, power-cycle or reflash the firmware");
-  return obstacle(Cause::kNoCable, "there is no RDMA device, and a Spark's NIC leaves the PCI bus when it has no cable",
+  return obstacle(Cause::kNoCable, "there is no RDMA device, which is normal on a Spark that has no QSFP cable",
                   "plug in a QSFP cable and power on its other end");
 }
 
@@ -62,7 +62,7 @@ std::optional<Finding> obstacleFinding(const HostSnapshot& host) {
 
 std::string findObstacle(const HostSnapshot& host) {
   const std::optional<Finding> finding = obstacleFinding(host);
-  return finding ? finding->evidence + "; " + finding->remedy : "";
+  return finding ? Warning(finding->cause, finding->evidence, finding->remedy).text() : "";
 }
 
 std::string memlockAdvice(const HostSnapshot& host) {
@@ -70,9 +70,9 @@ std::string memlockAdvice(const HostSnapshot& host) {
   constexpr uint64_t kKiB = 1024;
   const uint64_t kiB = *host.memlockBytes / kKiB;
   const std::string limit = kiB >= kKiB ? std::to_string(kiB / kKiB) + " MiB" : std::to_string(kiB) + " KiB";
-  return "the memlock limit is " + limit +
-         ", and a buffer counts once for each half; raise it with ulimit -l unlimited, or start the container with "
-         "--ulimit memlock=-1";
+  return Warning(Cause::kMemlockLow, "the memlock limit is " + limit + ", and a buffer counts once for each half",
+                 "raise the limit with ulimit -l unlimited, or start the container with --ulimit memlock=-1")
+      .text();
 }
 
 }  // namespace spark::inline topology

@@ -1,4 +1,7 @@
 // Findings about the paths that were kept for a peer.
+#include <algorithm>
+#include <tuple>
+
 #include "spark/text.h"
 #include "topology/findings.h"
 #include "topology/halves.h"
@@ -33,7 +36,7 @@ struct UsedPath {
 std::string whyPinWasOverruled(const HostEnd& end, const GidSummary& pinned) {
   const std::string fault = faultOfPin(end.host, end.half);
   if (!fault.empty()) return fault;
-  return "holds " + pinned.gid.address.text() + ", but " + end.gid.address.text() + " gave the better path";
+  return "holds " + pinned.gid.address.text() + ", but " + end.gid.address.text() + " gave a better path";
 }
 
 class PathChecks {
@@ -124,13 +127,13 @@ class PathChecks {
                         "try another cable"};
     if (probe == failed_.end()) return finding;
     finding.evidence += " (the probe " + failureText(*probe) + ")";
-    const HostSummary& failedOn = probe->atRemote ? remote_ : local_;
-    if (probe->cause == FailedProbe::Cause::kNoMemory && !failedOn.memlockAdvice.empty())
-      finding.remedy = "on " + hostName(failedOn) + ", " + bounded(failedOn.memlockAdvice, kMaxAdviceLength);
-    else if (probe->isShortage())
-      finding.remedy = "on " + hostName(failedOn) + ", " + bounded(probe->detail, kMaxAdviceLength);
-    else if (probe->candidate.fragile)
+    if (probe->isShortage()) {
+      const Warning lacking = explainShortage(probe->atRemote ? remote_ : local_, *probe);
+      finding.evidence += ": " + lacking.problem;
+      finding.remedy = lacking.fix;
+    } else if (probe->candidate.fragile) {
       finding.remedy = kArpFluxRemedy;
+    }
     return finding;
   }
 
@@ -140,8 +143,8 @@ class PathChecks {
     return Finding{
         .cause = Cause::kJumboFramesDropped,
         .subjects = {path.local.subject(), path.remote.subject()},
-        .evidence = format("the wire between %s and %s drops packets of %d bytes although both ends allow "
-                           "them, so the RDMA MTU was stepped down to %d",
+        .evidence = format("the network between %s and %s drops packets of %d bytes although both ends allow them, so "
+                           "the plugin lowered the RDMA MTU to %d",
                            path.local.name().c_str(), path.remote.name().c_str(), claimed, path.candidate.mtu),
         .cost = mtuCost(path.candidate.mtu, claimed) + ", and NCCL's own transport fails with error 12",
         .remedy =
@@ -173,11 +176,11 @@ class PathChecks {
   std::optional<Finding> overruledHcaList(const UsedPath& path) const {
     if (!path.candidate.unlisted) return {};
     const HostEnd& unlisted = path.local.half.listed ? path.remote : path.local;
-    return Finding{
-        .cause = Cause::kHcaListWrong,
-        .subjects = {unlisted.subject()},
-        .evidence = "NCCL_IB_HCA leaves no way between " + pair_ + ", so it was overruled to use " + unlisted.name(),
-        .remedy = "unset NCCL_IB_HCA"};
+    return Finding{.cause = Cause::kHcaListWrong,
+                   .subjects = {unlisted.subject()},
+                   .evidence = "NCCL_IB_HCA allows no device that connects " + pair_ +
+                               ", so the plugin ignores it and uses " + unlisted.name(),
+                   .remedy = "unset NCCL_IB_HCA"};
   }
 
   std::optional<Finding> fragilePath(const UsedPath& path) const {
@@ -187,7 +190,7 @@ class PathChecks {
     if (!path.candidate.fragile && !exposed) return {};
     return Finding{.cause = Cause::kArpFlux,
                    .evidence = pair_ + " are joined over an IPv4 subnet that two halves of one host share",
-                   .cost = "the wrong half may answer ARP, and a rail then has to be replaced",
+                   .cost = "the wrong half may answer ARP, and connections then have to be rebuilt",
                    .remedy = kArpFluxRemedy};
   }
 
@@ -196,7 +199,7 @@ class PathChecks {
     if (!pinned || pinned->gid == end.gid) return {};
     return Finding{.cause = Cause::kGidIndexWrong,
                    .subjects = {end.subject()},
-                   .evidence = "NCCL_IB_GID_INDEX was overruled: that entry of " + end.name() + " " +
+                   .evidence = "NCCL_IB_GID_INDEX is ignored, because that entry of " + end.name() + " " +
                                whyPinWasOverruled(end, *pinned),
                    .remedy = "unset NCCL_IB_GID_INDEX"};
   }

@@ -17,7 +17,7 @@ std::string hostName(const HostSummary& host) { return bounded(host.name, kMaxNa
 
 std::string halfName(const HostSummary& host, HalfKey half) {
   const HalfSummary* found = host.find(half);
-  return found ? bounded(found->name, kMaxNameLength) : "a vanished half";
+  return found ? bounded(found->name, kMaxNameLength) : "a device that has disappeared";
 }
 
 std::string halfName(const HalfInfo& half) {
@@ -32,6 +32,8 @@ std::string pairName(const HostSummary& first, const HostSummary& second) {
 std::string halfOnHost(const HostSummary& host, HalfKey half) { return halfName(host, half) + " on " + hostName(host); }
 
 std::string halfOfHost(const HostSummary& host, HalfKey half) { return halfName(host, half) + " of " + hostName(host); }
+
+std::string profileName(uint32_t checksum) { return format("the profile that ends in %08x", checksum); }
 
 std::string listSome(std::vector<std::string> items, size_t limit) {
   if (items.size() <= limit) return join(items, ", ");
@@ -66,7 +68,7 @@ double wireEfficiency(uint32_t mtu) {
 }
 
 std::string mtuCost(uint32_t mtu, uint32_t possibleMtu) {
-  return format("payload fills %.1f%% of the wire instead of %.1f%%", wireEfficiency(mtu), wireEfficiency(possibleMtu));
+  return format("data fills %.1f%% of the link instead of %.1f%%", wireEfficiency(mtu), wireEfficiency(possibleMtu));
 }
 
 }  // namespace spark::inline topology

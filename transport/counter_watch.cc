@@ -72,7 +72,7 @@ void CounterWatch::report(std::vector<Finding> findings) {
     quietUntil = context_.loop.now() + kReminderGap;
     for (const Finding& other : findings)
       if (&other != &finding && other.cause == finding.cause) finding.evidence += ", and " + other.evidence;
-    context_.say(finding.line(), finding.serious());
+    context_.say(finding.warning(), finding.serious());
   }
 }
 

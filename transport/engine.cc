@@ -74,11 +74,14 @@ Handle Engine::decode(const HandleBytes& handle) const {
 
 Engine::Attempt Engine::begin(const Handle& handle, const ConnectOptions& options) {
   Peer* callee = peer(handle.process.id);
-  if (callee == nullptr) throw Failure(Failure::Kind::kUsage, format("more than %zu peers", kMaxPeers));
+  if (callee == nullptr)
+    throw Failure(Failure::Kind::kUsage,
+                  Warning(Cause::kTooManyConnections, format("this process has more than %zu peers", kMaxPeers),
+                          "use fewer ranks"));
   callee->learn(handle.process, handle.hostName, handle.addresses);
   Attempt attempt{.owner = options.owner, .endpoint = &callee->open(handle, options)};
-  if (const std::string why = disagreement(context_.local.summary().name, agreement_, handle); !why.empty()) {
-    attempt.endpoint->end(context_.history.disagreement.emplace(Failure::Kind::kUsage, why));
+  if (const std::optional<Warning> why = disagreement(context_.local.summary().name, agreement_, handle)) {
+    attempt.endpoint->end(context_.history.disagreement.emplace(Failure::Kind::kUsage, *why));
     attempt.endpoint->serve({});
     attempt.failAfter = context_.loop.now() + kTimeToTellListener;
   }
@@ -98,9 +101,8 @@ Connection* Engine::accept(ListenerId listener) {
     if (!waitingSince) waitingSince = context_.loop.now();
     if (context_.loop.now() - *waitingSince < Peer::kLongestWaitForFirstWord) return nullptr;
     throw Failure(Failure::Kind::kRemote,
-                  format("no peer has called for %s. Look in the other ranks' logs, and check that every node has "
-                         "NCCL_NET_PLUGIN=spark",
-                         inSeconds(Peer::kLongestWaitForFirstWord).c_str()));
+                  Warning(Cause::kPeerSilent, "no peer has connected for " + inSeconds(Peer::kLongestWaitForFirstWord),
+                          "look in the other ranks' logs, and check that every host has NCCL_NET_PLUGIN=spark"));
   }
 
   ReceiveEndpoint& endpoint = *pending.front();

@@ -119,16 +119,19 @@ class Transport::ThreadedService final : public Service {
       if (!statusServer_) return sleep;
       return std::min(sleep, statusServer_->serve(system_.clock.now(), [this] { return engine_.status(); }));
     } catch (const std::bad_alloc&) {
-      sayFailedOnce("the process is out of memory. ", kMemoryRemedy);
+      sayFailedOnce([] { return outOfMemory().warning(); });
+    } catch (const Failure& failure) {
+      sayFailedOnce([&] { return failure.warning().after("the service thread failed: "); });
     } catch (const std::exception& error) {
-      sayFailedOnce("the service thread failed: ", error.what());
+      sayFailedOnce([&] { return internalError(format("the service thread failed: %s", error.what())); });
     }
     return EventLoop::kTick;
   }
 
-  void sayFailedOnce(const char* preface, const char* text) noexcept {
+  template <class MakeWarning>
+  void sayFailedOnce(MakeWarning makeWarning) noexcept {
     try {
-      if (!saidFailed_) system_.log.alert(std::string(preface) + text);
+      if (!saidFailed_) system_.log.alert(makeWarning());
       saidFailed_ = true;
     } catch (const std::bad_alloc&) {
       return;  // it is said after the next failure

@@ -17,7 +17,10 @@ void WakeLatencyWatch::serve() {
     hold_ = context_.platform.cpuLatency.hold(kWakeLimit);
   } catch (const Failure& failure) {
     // Most users may not open the device, and the job is only a little slower, so the advice is left to doctor.
-    context_.sayOnce(format("the CPUs may enter deep idle states, because of %s", failure.what()), false);
+    context_.sayOnce(
+        {Cause::kCpuLatencyDenied, format("the CPUs may enter deep idle states, because of %s", failure.what()),
+         "run spark-net doctor, which prints the commands for this host"},
+        false);
     retryAt_ = now + kRetryHoldAfter;
   }
 }

@@ -3,6 +3,8 @@
 
 #include <string>
 
+#include "spark/warning.h"
+
 namespace spark {
 
 class Log {
@@ -11,7 +13,7 @@ class Log {
   // Shown only with NCCL_DEBUG=INFO.
   virtual void info(const std::string& line) = 0;
   // Also goes to stderr: something that costs a tenth of the speed or more, or ends the job.
-  virtual void alert(const std::string& line) = 0;
+  virtual void alert(const Warning& warning) = 0;
   // Waits, but not for long, until the lines so far have been written.
   virtual void flush() {}
 };

@@ -34,7 +34,7 @@ INSTANTIATE_TEST_SUITE_P(Diagnosis, WithoutRdma,
                          testing::Values(BrokenHost{"NoLibibverbs", "switch", {"libibverbs", "install"}},
                                          BrokenHost{"NoDevice", "no-device", {}},
                                          BrokenHost{"PortsDown", "ports-down", {"ports are down", "cable"}},
-                                         BrokenHost{"NoPath", "no-path", {"Tried", "Likeliest cause"}}),
+                                         BrokenHost{"NoPath", "no-path", {"Tried", "Most likely"}}),
                          [](const auto& host) { return host.param.name; });
 
 // With no device, the cause that is named depends on what the host's /sys shows.

@@ -94,10 +94,10 @@ TEST(Nccl, AnotherNetworkBypassesTheCapTheTunerAndTheDefaultName) {
 
 TEST(Nccl, MinimumAboveTheCapIsAdvisedAgainst) {
   const Job job{.ranks = 1, .settings = {"NCCL_MIN_NCHANNELS=32"}};
-  run(job, [](Rank& rank) { expectAdvice(rank, {"588 MiB", "delete NCCL_MIN_NCHANNELS"}); });
+  run(job, [](Rank& rank) { expectAdvice(rank, {"588 MiB", "unset NCCL_MIN_NCHANNELS"}); });
   run(job, [](Rank& rank) {
     rank.link();  // with another tuner in place of ours
-    EXPECT_TRUE(saysOneLineWith(rank, {"delete NCCL_MIN_NCHANNELS"}));
+    EXPECT_TRUE(saysOneLineWith(rank, {"unset NCCL_MIN_NCHANNELS"}));
   });
 }
 

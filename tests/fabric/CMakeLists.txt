@@ -6,7 +6,7 @@ target_compile_options(fabric_model PRIVATE -O1)
 
 file(GLOB world_sources CONFIGURE_DEPENDS world/*.cc)
 add_library(fabric_world STATIC ${world_sources})
-target_link_libraries(fabric_world PUBLIC fabric_model)
+target_link_libraries(fabric_world PUBLIC fabric_model spark_topology)
 target_compile_options(fabric_world PRIVATE -O1)
 
 file(GLOB dropin_sources CONFIGURE_DEPENDS dropin/*.cc)

@@ -14,7 +14,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     requireOneLine(failure.what());
     return 0;
   }
-  requireOneLine(handle.hostName + disagreement("here", {}, handle));
+  const std::optional<Warning> why = disagreement("here", {}, handle);
+  requireOneLine(handle.hostName + (why ? why->text() : ""));
   require(decodeHandle(encodeHandle(handle)).addresses == handle.addresses);
   return 0;
 }

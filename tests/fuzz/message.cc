@@ -1,6 +1,7 @@
 // Any stream on a control socket is refused or read, and a host that is accepted is safe to reason about.
 #include "tests/fuzz/require.h"
 #include "tests/unit/transport/samples.h"
+#include "topology/warning_line.h"
 #include "transport/control/framed_socket.h"
 #include "transport/relay/ways.h"
 
@@ -40,9 +41,10 @@ void reasonAbout(const HostSummary& remote) {
     requireOneLine(describe(local, remote, candidate));
     failed.push_back({candidate, static_cast<FailedProbe::Cause>(failed.size() % 7), failed.size() % 2 == 0});
   }
-  for (const Finding& finding : pathFindings(local, remote, kept, failed)) requireOneLine(finding.line());
-  requireOneLine(explainNoPath(local, remote, failed));
-  for (const Contact& contact : remote.contacts) requireOneLine(explainTcp(local, remote, contact, {}).line());
+  for (const Finding& finding : pathFindings(local, remote, kept, failed)) requireOneLine(lineOf(finding.warning()));
+  requireOneLine(explainNoPath(local, remote, failed).text());
+  for (const Contact& contact : remote.contacts)
+    requireOneLine(lineOf(explainTcp(local, remote, contact, {}).warning()));
 }
 
 // Its neighbours are taken to lie in a line, and to list it in turn.

@@ -11,8 +11,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   for (std::string variable; std::getline(stream, variable, '\0');) environment.push_back(variable);
 
   const Reading reading = readSettings(environment);
-  for (const auto* lines : {&reading.errors, &reading.warnings, &reading.ignored})
-    for (const std::string& line : *lines) requireOneLine(line);
+  for (const auto* warnings : {&reading.errors, &reading.warnings, &reading.ignored})
+    for (const Warning& warning : *warnings) requireOneLine(warning.text());
   const Settings& settings = reading.settings;
   require(settings.qpsPerHalf >= 1 && settings.qpsPerHalf <= kMaxQpsPerHalf);
   require(settings.channels >= 0 && settings.recoveryTimeout >= 0s);

@@ -60,7 +60,7 @@ void runJob() {
   await("the job to end, or to name the limit", [&] { return succeeded || failed || said(kLimit); });
   for (int wait = 0; wait < 30 && !succeeded && !failed; wait++) std::this_thread::sleep_for(10ms);
   EXPECT_TRUE(succeeded || said(kLimit)) << stderrSoFar();
-  EXPECT_FALSE(said("cable|firewall|driver|fault in the plugin")) << stderrSoFar();
+  EXPECT_FALSE(said("cable|firewall|driver|plugin itself has failed")) << stderrSoFar();
   _exit(testing::Test::HasFailure() ? EXIT_FAILURE : EXIT_SUCCESS);  // the job's threads may still use the host
 }
 

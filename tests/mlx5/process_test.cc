@@ -98,7 +98,7 @@ TEST(Mlx5Process, UsesADeviceThatUdevRenamesAfterItHasReturned) {
     PluginPair pair;
     awaitBothHalves(pair);
     for (const Half half : kHalves) host.unplug(half);
-    awaitAlert("vanished");
+    awaitAlert("disappeared");
     for (const Half half : kHalves) {
       const size_t before = LockedDriver()->contextsOpened;
       host.plugIn(half, half == kPort0B ? "mlx5_0" : deviceName(half));
@@ -118,7 +118,7 @@ TEST(Mlx5Process, OpensNoDeviceAgainWhileItLooksForAPath) {
     SparkHost host;
     PluginPair pair;
     for (const Half half : {kPort0A, kPort0B}) host.setLinkUp(half, false);
-    awaitAlert("Now running on TCP");
+    awaitAlert("Traffic now uses TCP");
     const size_t before = LockedDriver()->contextsOpened;
     std::this_thread::sleep_for(kAFewScans);
     EXPECT_EQ(LockedDriver()->contextsOpened, before);

@@ -108,8 +108,8 @@ TEST(Mlx5, RunsOnTcpWhileUnpluggedAndThenReturns) {
         for (const Half half : kHalves) host.unplug(half);
       });
       EXPECT_EQ(halvesThatCarry(pair), Halves{});
-      awaitAlert("vanished or reported a fatal error");
-      awaitAlert("Now running on TCP");
+      awaitAlert("disappeared or reported a fatal error");
+      awaitAlert("Traffic now uses TCP");
       for (const Half half : kHalves) host.plugIn(half, deviceName(half));
       awaitBothHalves(pair);
     }

@@ -49,10 +49,10 @@ bool isHostName(const std::string& host) {
 }  // namespace
 
 std::vector<Option> Access::options() {
-  return {{"--ssh", "COMMAND", "Reach other hosts with this command, split at spaces (default: ssh)", &ssh},
-          {"--remote-path", "FILE", "Where spark-net is on other hosts (default: where it is here, else on their PATH)",
-           &remotePath},
-          {"--timeout", "SECONDS", "Give up on a host that is silent for this long (default: 20)", &timeout}};
+  return {{"--ssh", "COMMAND", "The command that logs in to other hosts. It is split at spaces (default: ssh)", &ssh},
+          {"--remote-path", "FILE",
+           "Where spark-net is on other hosts (default: the same path as here, or else their PATH)", &remotePath},
+          {"--timeout", "SECONDS", "Give up on a host that does not answer for this long (default: 20)", &timeout}};
 }
 
 void Access::check() const {
@@ -87,7 +87,7 @@ void checkHostNames(const std::vector<std::string>& hosts) {
   for (const std::string& host : hosts) {
     if (!isHostName(host))
       throw Failure(Failure::Kind::kUsage, "\"" + bounded(host, 80) +
-                                               "\" is not a host. Give a name or an address, as in spark-2 or "
+                                               "\" is not a host. Give a name or an address, as in spark-b or "
                                                "me@192.168.100.11, with spaces between hosts");
     if (std::count(hosts.begin(), hosts.end(), host) > 1)
       throw Failure(Failure::Kind::kUsage, host + " is named twice. Name each host once");
@@ -115,14 +115,14 @@ Finding explainFailedStart(const std::string& host, std::optional<int> status, c
     return Finding{.cause = cause,
                    .subjects = {{host}},
                    .evidence = what + (lastWords.empty() ? "" : " (" + lastWords + ")"),
-                   .cost = "it was not checked",
+                   .cost = "that host was not checked",
                    .remedy = remedy};
   };
   const std::string login = "ssh " + shellWord(host);
 
   if (!status)
     return finding(Cause::kHostUnreachable, host + " did not answer in time",
-                   "check that `" + login + " true` ends without a question, or raise --timeout");
+                   "check that `" + login + " true` finishes without asking anything, or raise --timeout");
   if (status == kSshFailed && said("Host key verification failed"))
     return finding(Cause::kSshHostKey, "ssh does not trust the key of " + host,
                    "run `" + login + "` once and follow what it says about the key");
@@ -136,7 +136,7 @@ Finding explainFailedStart(const std::string& host, std::optional<int> status, c
     return finding(Cause::kCommandMissing, host + " has no spark-net that it can run",
                    "install it there with spark-net setup, or say where it is with --remote-path");
   return finding(Cause::kAgentFailed,
-                 format("spark-net did not start on %s, and ssh ended with %d", host.c_str(), *status),
+                 format("spark-net did not start on %s, and ssh exited with status %d", host.c_str(), *status),
                  "check that `" + login + " spark-net --version` prints " + versionText());
 }
 

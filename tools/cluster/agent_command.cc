@@ -125,11 +125,12 @@ class Agent {
 
 class AgentCommand final : public Command {
  public:
-  Usage usage() override { return {.name = "agent", .examples = {"spark-net doctor spark-2"}}; }
+  Usage usage() override { return {.name = "agent", .examples = {"spark-net doctor spark-b"}}; }
 
   Exit run(Console& /*console*/) override {
     if (isatty(STDIN_FILENO) == 1)
-      throw Failure(Failure::Kind::kUsage, "agent is what the other commands start on each host. See spark-net --help");
+      throw Failure(Failure::Kind::kUsage,
+                    "agent is an internal command, which the others start on each host. See spark-net --help");
     Agent().serve();
   }
 };

@@ -37,7 +37,7 @@ Finding noisyLogin(const std::string& host) {
           .subjects = {{host}},
           .evidence = format("the login to %s printed more than %zu KiB before spark-net started", host.c_str(),
                              kMostLoginNoise / 1024),
-          .cost = "it was not checked",
+          .cost = "that host was not checked",
           .remedy = "keep its login scripts from printing when the shell is not interactive"};
 }
 
@@ -46,7 +46,7 @@ Finding otherProtocol(const std::string& host, const Greeting& greeting) {
       .cause = Cause::kVersionMismatch,
       .subjects = {{host}},
       .evidence = host + " has spark-net " + greeting.version + ", which cannot talk to this host's " + versionText(),
-      .cost = "it was not checked, and a job may fail to start",
+      .cost = "that host was not checked, and a job may fail to start",
       .remedy = "install the same release of spark-net on every host"};
 }
 
@@ -219,7 +219,7 @@ std::optional<Message> AgentPool::takeAnswer(size_t member) {
 
 Failure AgentPool::nonsenseFrom(size_t member, const std::string& what) const {
   return {Failure::Kind::kRemote,
-          members_[member].name + " sent something that is not an answer: " + what + ". To mend it, " + kQuietLogin};
+          members_[member].name + " sent something that is not an answer: " + what + ". Fix: " + kQuietLogin};
 }
 
 Failure AgentPool::unexpected(size_t member, const Message& message) const {

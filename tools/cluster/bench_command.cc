@@ -38,21 +38,23 @@ void printSweep(const Console& console, const Sweep& sweep) {
   out << "From " << sweep.from.name << " to " << sweep.to.name << (sweep.paths.empty() ? ", over TCP\n" : ", over\n");
   for (const Candidate& path : sweep.paths) out << "  " << describe(sweep.from.summary, sweep.to.summary, path) << '\n';
   if (sweep.ceilingMbps) {
-    out << "The ceiling is " << bandwidthText(*sweep.ceilingMbps) << ", by PCIe, the wire and that MTU.\n";
+    out << "The ceiling is " << bandwidthText(*sweep.ceilingMbps)
+        << ", which is the most that PCIe, the cable and that MTU allow.\n";
   } else if (!sweep.paths.empty()) {
-    out << "The ceiling is not known, since a device shows no PCIe link.\n";
+    out << "The ceiling (the highest possible speed) is not known, because a device reports no PCIe link.\n";
   }
   out << '\n';
   printSizes(console, sweep);
-  out << "\nLatency is half of a round trip. A 99th percentile takes 100 of those.\n";
+  out << "\nLatency is half of a round trip. The 99th percentile is shown only after 100 round trips.\n";
   if (sweep.tooSlowFrom)
-    out << "From " << sizeText(*sweep.tooSlowFrom) << " on, one message outlasts a run. Raise --seconds to go on.\n";
+    out << "From " << sizeText(*sweep.tooSlowFrom)
+        << " on, one message takes longer than a whole run. Raise --seconds to measure those sizes.\n";
   for (const std::string& alert : sweep.alerts)
-    out << console.paint(Colour::kAdvice, "A job would say: " + alert) << '\n';
-  if (!sweep.failure.empty()) out << console.paint(Colour::kBad, "The sweep failed: " + sweep.failure) << '\n';
+    out << console.paint(Colour::kAdvice, "A job would warn: " + alert) << '\n';
+  if (!sweep.failure.empty()) out << console.paint(Colour::kBad, "The measurement failed: " + sweep.failure) << '\n';
 
   const std::string checked = "Checked " + std::to_string(sweep.checkedInFull) + " messages in full and " +
-                              std::to_string(sweep.checkedAtEnds) + " at both ends: ";
+                              std::to_string(sweep.checkedAtEnds) + " by their first and last bytes: ";
   out << (sweep.wrong == 0 ? console.paint(Colour::kGood, checked + "none was wrong.")
                            : console.paint(Colour::kBad, checked + std::to_string(sweep.wrong) +
                                                              " were wrong. Do not trust a job's results here."))
@@ -64,10 +66,10 @@ class BenchCommand final : public Command {
   Usage usage() override {
     Usage usage{.name = "bench",
                 .summary = "Measure bandwidth and latency to another host, through the plugin's data path",
-                .examples = {"spark-net bench spark-2", "spark-net bench spark-2 --min-size 8K --max-size 1M --json"},
-                .options = {{"HOST", "", "The other host, as ssh takes it", &host_, true},
+                .examples = {"spark-net bench spark-b", "spark-net bench spark-b --min-size 8K --max-size 1M --json"},
+                .options = {{"HOST", "", "The other host, named as for ssh", &host_, true},
                             {"--min-size", "BYTES", "The smallest message (default: 16)", &smallest_},
-                            {"--max-size", "BYTES", "The largest, up to 256M (default: 16M)", &largest_},
+                            {"--max-size", "BYTES", "The largest message, up to 256M (default: 16M)", &largest_},
                             {"--seconds", "SECONDS", "How long each run lasts (default: 0.2)", &seconds_}}};
     for (const Option& option : access_.options()) usage.options.push_back(option);
     return usage;
@@ -88,7 +90,7 @@ class BenchCommand final : public Command {
                                                sizeText(plan.largest) + ". Give both");
     AgentPool agents(access_, {host_}, ownProgram());
     for (const Finding& absence : agents.absences())
-      throw Failure(Failure::Kind::kRemote, absence.evidence + ". Remedy: " + absence.remedy);
+      throw Failure(Failure::Kind::kRemote, Warning(absence.cause, absence.evidence, absence.remedy));
     Progress progress(console, true);
     progress.show("Connecting");
     return runSweep(agents, plan, progress);

@@ -62,7 +62,7 @@ Diagnosis judgeVisit(const Visit& visit, const ClusterOptions& options) {
     std::erase_if(diagnosis.findings, [](const Finding& finding) { return finding.cause == Cause::kRingOpen; });
   if (visit.survey.measurements.empty())
     for (const char* check : {"packet loss", "measured speed"})
-      skipped.unchecked.push_back({check, "", options.noTraffic ? "--no-traffic" : "no two hosts are joined"});
+      skipped.unchecked.push_back({check, "", options.noTraffic ? "--no-traffic" : "no two hosts are connected"});
   diagnosis.merge(skipped);
   return diagnosis;
 }
@@ -71,10 +71,11 @@ Diagnosis judgeVisit(const Visit& visit, const ClusterOptions& options) {
 
 std::vector<Option> ClusterOptions::options() {
   std::vector<Option> all{
-      {"HOST", "", "Other hosts to check with this one, as ssh takes them; this one may be among them", &hosts},
-      {"--no-traffic", "", "Only probe the hosts, so as not to disturb a job that is running", &noTraffic},
+      {"HOST", "", "The other hosts to check, named as for ssh. The list may include this host", &hosts},
+      {"--no-traffic", "", "Check the cabling but measure no speeds, so that a running job is not disturbed",
+       &noTraffic},
       {"--tp", "N", "The job's tensor-parallel size, for advice on the order of the hosts", &tensorParallel},
-      {"--pp", "N", "Its pipeline-parallel size; either one follows from the other", &pipelineParallel},
+      {"--pp", "N", "The job's pipeline-parallel size. One of --tp and --pp is enough", &pipelineParallel},
       {"--seconds", "SECONDS", "How long each measurement lasts (default: 0.25)", &seconds}};
   for (const Option& option : access.options()) all.push_back(option);
   return all;
@@ -88,7 +89,8 @@ Exit doctorCluster(Console& console, const ClusterOptions& options) {
     return diagnosis.exit();
   }
   if (!visit.passedOn.empty() && visit.survey.hosts.size() > 1)
-    console.out << "Passed on to every host that has no value of its own: " << listSome(visit.passedOn, 6) << "\n\n";
+    console.out << "These variables were passed on to every host that does not set them: "
+                << listSome(visit.passedOn, 6) << "\n\n";
   cluster::printSurvey(console, visit.survey);
   printDiagnosis(console, diagnosis);
   return diagnosis.exit();

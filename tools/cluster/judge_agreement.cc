@@ -58,7 +58,7 @@ std::string valueInForce(const Examination& host, const std::string& name) {
   if (!host.variables) return "";
   // Long ones may differ only in what a message would cut off.
   if (const std::optional<Profile> profile = profileOf(host); profile && name == kProfileVariable)
-    return format("the one that ends in %08x", profile->checksum());
+    return profileName(profile->checksum());
   for (const SettingValue& setting : host.reading().values)
     if (setting.name == name) return setting.value.empty() ? "unset" : setting.value;
   const NcclVariable* variable = host.variable(name);
@@ -89,8 +89,8 @@ std::vector<Finding> findOtherReleases(const std::vector<Examination>& hosts) {
   addIfDifferent(findings, hosts,
                  {.cause = Cause::kFirmwareMismatch,
                   .evidence = "the NIC's firmware",
-                  .cost = "none that is known, but it is one difference more to rule out",
-                  .remedy = "if the hosts are of one model, update them all with fwupdmgr"},
+                  .cost = "no harm is known, but it is one more difference to rule out",
+                  .remedy = "if the hosts are the same model, update them all with fwupdmgr"},
                  firmwareOf);
   return findings;
 }

@@ -34,11 +34,12 @@ Diagnosis judgeBootstrap(const Survey& survey) {
                              call->choice.address.text().c_str(), call->choice.interface.c_str(),
                              survey.hosts[call->to].name.c_str(), call->failure.c_str()));
     }
-    finding.evidence = std::string(example.program) + " picks an address that is out of reach: " + listCases(cases);
+    finding.evidence =
+        std::string(example.program) + " picks an address that other hosts cannot reach: " + listCases(cases);
     diagnosis.findings.push_back(std::move(finding));
   }
   if (survey.bootstrapCalls.empty())
-    diagnosis.unchecked.push_back({"bootstrap between hosts", "", "NCCL picks no address that could be called"});
+    diagnosis.unchecked.push_back({"bootstrap between hosts", "", "NCCL picks no address that could be tested"});
   return diagnosis;
 }
 

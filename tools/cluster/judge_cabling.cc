@@ -19,7 +19,7 @@ class CablingChecks {
     const bool allKnown =
         std::all_of(survey_.reaches.begin(), survey_.reaches.end(), [&](const Reach& reach) { return isKnown(reach); });
     for (const SurveyedHost& host : survey_.hosts)
-      if (!host.summary.obstacle.empty()) diagnosis.unchecked.push_back({"cabling", host.name, "it can use no RDMA"});
+      if (!host.summary.obstacle.empty()) diagnosis.unchecked.push_back({"cabling", host.name, "it cannot use RDMA"});
 
     std::vector<Finding> findings;
     for (const auto& finding : {unfinishedProbes(), blockedControlLinks(), crossedCables()})
@@ -65,13 +65,13 @@ class CablingChecks {
     Finding finding{.cause = Cause::kControlLinkBlocked,
                     .cost = "a job cannot start, and the cables between them were not checked",
                     .remedy =
-                        "let the firewall on both hosts pass TCP between them, on any port and any one "
-                        "interface, and check that NCCL_SOCKET_IFNAME leaves them one"};
+                        "let the firewall on both hosts pass TCP between them, on any port of at least one interface, "
+                        "and check that NCCL_SOCKET_IFNAME allows that interface"};
     std::vector<std::string> pairs;
     std::string example;
     for (const Reach& reach : survey_.reaches) {
       if (!reach.noControlLink) continue;
-      if (pairs.empty()) example = reach.noControlLink->substr(0, reach.noControlLink->find(". If "));
+      if (pairs.empty()) example = Warning::fromText(finding.cause, *reach.noControlLink).problem;
       pairs.push_back(namesOf(reach));
       addHosts(finding, reach);
     }
@@ -100,8 +100,8 @@ class CablingChecks {
 
     Finding finding{.cause = Cause::kCablesCrossed,
                     .cost =
-                        "the links are up but nothing passes by those addresses, so NCCL's own transport fails; "
-                        "the plugin gets round it while it has link-local addresses",
+                        "the links are up but those addresses do not work, so NCCL's own transport fails; the plugin "
+                        "still works as long as there are link-local addresses",
                     .remedy = "move each cable to the port that its addresses belong with, or change the addresses"};
     std::vector<std::string> cases;
     for (const auto& [port, partner] : intended) {
@@ -150,7 +150,7 @@ class CablingChecks {
     Finding finding = noPathFinding(host(example->first).summary, host(example->second).summary, example->failed);
     finding.subjects = concerned.subjects;
     if (pairs.size() > 1)
-      finding.evidence += ". Nor is there one between " + listCases({pairs.begin() + 1, pairs.end()});
+      finding.evidence += ". There is also no path between " + listCases({pairs.begin() + 1, pairs.end()});
     return finding;
   }
 
@@ -177,7 +177,8 @@ class CablingChecks {
     if (cabling_.everyPairJoined) return std::nullopt;
     Finding finding{
         .cause = cabling_.ringOrder.empty() ? Cause::kRingOpen : Cause::kRingDiagonal,
-        .cost = "a ring of ranks in that order has the hosts in that gap relay, at half to two thirds of the speed"};
+        .cost =
+            "with the ranks in that order, other hosts must relay their traffic, at half to two thirds of the speed"};
     std::vector<std::string> gaps;
     for (size_t index = 0; index < survey_.hosts.size(); index++) {
       const size_t next = (index + 1) % survey_.hosts.size();
@@ -206,7 +207,7 @@ class CablingChecks {
     if (cabling_.everyPairJoined || distances.empty()) return std::nullopt;
     if (hosts > kMostHostsToOrder) {
       diagnosis.unchecked.push_back(
-          {"order of hosts", "", format("it is worked out for %zu hosts at most", kMostHostsToOrder)});
+          {"order of hosts", "", format("the best order is calculated only for up to %zu hosts", kMostHostsToOrder)});
       return std::nullopt;
     }
     std::vector<size_t> given(hosts);
@@ -217,7 +218,7 @@ class CablingChecks {
     const bool heavy =
         detoursOf(given, groupSize, distances).inTensorGroups > detoursOf(best, groupSize, distances).inTensorGroups;
     Finding finding{.cause = Cause::kRankOrder,
-                    .evidence = format("with TP=%zu and PP=%zu, the order given has more traffic relayed than it need",
+                    .evidence = format("with TP=%zu and PP=%zu, the order given relays more traffic than necessary",
                                        groupSize, hosts / groupSize),
                     .cost = heavy ? "the all-reduces of every layer pass through other hosts"
                                   : "what one stage of the pipeline sends to the next passes through other hosts"};

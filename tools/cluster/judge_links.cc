@@ -53,20 +53,22 @@ bool showsArpFlux(const Survey& survey, const Link& link) {
 
 std::vector<Finding> findArpFlux(const Survey& survey, const Cabling& cabling) {
   Finding finding{.cause = Cause::kArpFlux,
-                  .cost = "none while the plugin has link-local addresses; NCCL's own transport loses a half or fails",
+                  .cost =
+                      "the plugin is not affected as long as there are link-local addresses, but NCCL's own transport "
+                      "loses a half or fails",
                   .remedy = kArpFluxRemedy};
   std::vector<std::string> cases;
   for (const Link& link : cabling.links) {
     if (!showsArpFlux(survey, link)) continue;
     for (const PortId port : {link.first, link.second})
       if (invitesArpFlux(survey, port)) finding.addHost(survey.hosts[port.host].name);
-    cases.push_back("not every half passes between " + survey.name(link.first) + " and " + survey.name(link.second));
+    cases.push_back("not every half works between " + survey.name(link.first) + " and " + survey.name(link.second));
     if (link.paths.size() >= pathsToExpect(survey, link)) continue;
     finding.severity = Severity::kProblem;
     finding.cost = "the port loses half of its bandwidth";
   }
   if (cases.empty()) return {};
-  finding.evidence = "halves share a subnet and the wrong one answers ARP, so that by IPv4 " + listCases(cases);
+  finding.evidence = "halves share a subnet and the wrong one answers ARP, so over IPv4 " + listCases(cases);
   for (const std::string& host : finding.hosts()) finding.changes.push_back({change::StrictArp{}, host});
   return {finding};
 }

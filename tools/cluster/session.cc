@@ -6,6 +6,7 @@
 #include "spark/failure.h"
 #include "topology/counters.h"
 #include "topology/pcie.h"
+#include "topology/warning_line.h"
 
 namespace spark::cluster {
 namespace {
@@ -60,9 +61,9 @@ Session::Session(const Settings& settings, const SessionPlan& plan, std::vector<
   listener_ = transport_.listen(0, handle_);
 }
 
-void Session::alert(const std::string& line) {
+void Session::alert(const Warning& warning) {
   const std::lock_guard guard(alertsMutex_);
-  if (alerts_.size() < kMostAlerts) alerts_.push_back(line);
+  if (alerts_.size() < kMostAlerts) alerts_.push_back(lineOf(warning));
 }
 
 SessionResults Session::look(const std::vector<SessionHandle>& others) {

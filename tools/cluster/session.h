@@ -38,7 +38,7 @@ class Session final : private Log {
   };
 
   void info(const std::string& /*line*/) override {}
-  void alert(const std::string& line) override;
+  void alert(const Warning& warning) override;
 
   void provide(Way& way, std::vector<uint64_t>& memory, size_t words);
   HalfCounters count(Host& host) const;

@@ -16,7 +16,7 @@ constexpr double kLeastOfCeiling = 0.8;
 constexpr double kLeastOfBothDirections = 0.75;
 // With no ceiling there is only the twin to compare with, and that is a measurement too.
 constexpr double kLeastOfTwin = 0.6;
-// The path has the wire to itself, so far fewer notices than in a job explain a slow run.
+// The path has the cable to itself, so far fewer notices than in a job explain a slow run.
 constexpr uint64_t kPacketsPerNotice = 1000;
 
 enum class Fault : uint8_t { kLossy, kFailed, kCongested, kSlow, kSlowTogether, kSlowBothWays };
@@ -62,14 +62,14 @@ std::optional<Verdict> judgeFlow(const Survey& survey, const Measurement& measur
     const std::optional<size_t> twin = yardstickOf(survey, measurement, trial);
     if (!twin || measurement.trials[*twin].samples[flow].empty()) return std::nullopt;
     // Its slowest run, since a busy host slows both halves and they take turns.
-    verdict.source = "its twin carries";
+    verdict.source = "the other half carries";
     verdict.expectedMbps = std::ranges::min(measurement.trials[*twin].samples[flow], {}, &Sample::mbps).mbps;
   } else if (flow == kBothWays) {
     verdict.source = "the two directions alone add up to";
     verdict.expectedMbps = trial.mbps(kForward).value_or(0) + trial.mbps(kBackward).value_or(0);
     least = kLeastOfBothDirections;
   } else {
-    verdict.source = "PCIe and the wire allow";
+    verdict.source = "PCIe and the cable allow";
     verdict.expectedMbps = *ceiling;
     least = kLeastOfCeiling;
   }
@@ -116,7 +116,8 @@ std::string describeVerdict(const Survey& survey, const Measurement& measurement
 }
 
 Finding wordingOf(Fault fault, bool countersRead) {
-  const char* reboot = "if no job is using the link, reboot both ends; if it stays, unplug their power for a minute";
+  const char* reboot =
+      "if no job is using the link, reboot both hosts; if it is still slow, unplug their power for a minute";
   switch (fault) {
     case Fault::kLossy:
       return {.cause = Cause::kLossyPath,
@@ -131,7 +132,7 @@ Finding wordingOf(Fault fault, bool countersRead) {
               .remedy = kCongestionRemedy};
     case Fault::kSlow:
       return {.cause = Cause::kSlowHalf,
-              .evidence = countersRead ? "a half is slow with clean counters"
+              .evidence = countersRead ? "a half is slow, although its counters show no errors,"
                                        : "a half is slow, and its counters cannot be read,",
               .cost = "the port runs below its speed",
               .remedy = reboot};
@@ -149,7 +150,7 @@ Finding wordingOf(Fault fault, bool countersRead) {
     case Fault::kFailed: break;
   }
   return {.cause = Cause::kTransferFailed,
-          .evidence = "a probe passed but traffic did not",
+          .evidence = "a test packet arrived, but a transfer failed",
           .cost = "a job stalls or fails on that path",
           .remedy = "fix what the error names, or else try another cable"};
 }
@@ -176,9 +177,9 @@ void noteWhatWasChecked(const Survey& survey, const std::set<Fault>& found, Diag
   }
   if (!counters) diagnosis.unchecked.push_back({"packet loss", "", "a device has no counters that can be read"});
   if (!ceilings)
-    diagnosis.unchecked.push_back(
-        {"measured speed", "",
-         "a device shows no PCIe link, so it has no ceiling; halves were compared only with each other"});
+    diagnosis.unchecked.push_back({"measured speed", "",
+                                   "a device reports no PCIe link, so its highest speed is not known and the halves "
+                                   "were compared only with each other"});
   if (counters && !found.contains(Fault::kLossy) && !found.contains(Fault::kFailed))
     diagnosis.fine.emplace_back("packet loss");
   if (ceilings && found.empty()) diagnosis.fine.emplace_back("measured speed");
@@ -256,7 +257,7 @@ Diagnosis judgeSpeeds(const Survey& survey) {
     finding.evidence += " " + listCases(of.lines);
     const std::vector<PortId> ports = suspects(survey, of.measurements);
     for (const PortId port : ports) finding.addHost(survey.hosts[port.host].name);
-    if (ports.size() == 1) finding.evidence += ". The fault goes with " + survey.name(ports[0]);
+    if (ports.size() == 1) finding.evidence += ". Every affected pair includes " + survey.name(ports[0]);
   }
   if (!survey.measurements.empty()) noteWhatWasChecked(survey, found, diagnosis);
   return diagnosis;

@@ -99,13 +99,14 @@ class AddressChecks {
         .subjects = subjects,
         .evidence = listSome(names, 4) + (names.size() > 1 ? " have" : " has") +
                     (linkLocal ? " only a link-local IPv6 address" : " no IP address, not even a link-local one"),
-        .cost = linkLocal ? "none while the plugin can use that, which crosses no router and goes at each failed try "
-                            "of DHCP; NCCL's own transport leaves such a half idle, and gets half of the bandwidth"
-                          : "only RoCE v1 is left, which crosses no router and has no ECN; where that fails the half "
-                            "is idle, and the port loses half of its bandwidth",
+        .cost = linkLocal
+                    ? "the plugin can use that address, but it does not work across a router and disappears each time "
+                      "DHCP fails; NCCL's own transport leaves such a half idle, and gets half of the bandwidth"
+                    : "only RoCE v1 is left, which does not work across a router and has no congestion control (ECN); "
+                      "if that fails, the half is idle, and the port loses half of its bandwidth",
         .remedy =
-            "give each such half an address in a subnet of its own, and the other end of its cable one in the "
-            "same subnet",
+            "give each such half an address in a subnet of its own, and give the other end of its cable an address in "
+            "the same subnet",
         .changes = cluster::AddressPlan::guessFor(examined_).changesFor(subjects),
         .severity = problemIf(!linkLocal)};
   }
@@ -121,7 +122,7 @@ class AddressChecks {
         return Finding{.cause = Cause::kArpFlux,
                        .evidence = half->name + " shares the subnet of " + entry.gid.address.text() +
                                    " with another half, and arp_ignore is 0",
-                       .cost = "the wrong half may answer ARP, and a rail then has to be replaced",
+                       .cost = "the wrong half may answer ARP, and connections then have to be rebuilt",
                        .remedy = kArpFluxRemedy,
                        .changes = {{change::StrictArp{}}}};
       }
@@ -132,13 +133,13 @@ class AddressChecks {
   std::optional<Finding> findBadPin() const {
     const std::string name = "NCCL_IB_GID_INDEX";
     Finding finding{.cause = Cause::kGidIndexWrong,
-                    .remedy = "unset it: the plugin finds GIDs by value",
+                    .remedy = "unset it, because the plugin finds the right GID by itself",
                     .changes = {{change::UnsetVariable{name}}}};
     for (const HalfSummary* half : halves_) {
       const std::string fault = faultOfPin(summary_, *half);
       if (fault.empty()) continue;
       finding.evidence = checkup_.describeVariable(name) + ", but that entry of " + half->name + " " + fault;
-      finding.cost = "the plugin overrules it with a warning; NCCL's own transport can fail in ibv_modify_qp";
+      finding.cost = "the plugin ignores it and prints a warning; NCCL's own transport can fail in ibv_modify_qp";
       return finding;
     }
     const NcclVariable* variable = examined_.variable(name);
@@ -164,8 +165,8 @@ class AddressChecks {
            .evidence =
                "both halves of a port are in the bond " + bond.name + " (" + listSome(bond.bondMembers, 4) + ")",
            .cost = "a bond helps only TCP, and takes the halves' own addresses; RDMA can lose half of its bandwidth",
-           .remedy = "logged in over another interface, remove the bond and its configuration; then run doctor again "
-                     "to address each half",
+           .remedy = "log in over another interface, and remove the bond and its configuration; then run doctor again "
+                     "to give each half an address",
            .changes = {{change::RemoveBond{bond.name}}}});
     }
     return findings;

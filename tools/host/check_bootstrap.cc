@@ -35,7 +35,7 @@ void checkBootstrap(Checkup& checkup) {
       const bool meant = valueIn(checkup.environment, choice.variable) == choice.interface;
       findings.push_back({.cause = Cause::kBootstrapOnLoopback,
                           .evidence = start + " picks " + choice.interface + ", which other hosts cannot reach",
-                          .cost = "no job that uses it can span hosts",
+                          .cost = "a job that uses it cannot run on more than one host",
                           .severity = problemIf(!meant && (isNccl || choice.chosenByUser))});
     } else {
       continue;

@@ -30,9 +30,11 @@ class NcclChecks {
 
  private:
   std::string costOfFallback() const {
-    if (choice_.demanded) return "NCCL_NET=spark then fails every job at start-up";
+    if (choice_.demanded) return "with NCCL_NET=spark, every job fails at start-up";
     const bool arm = examined_.system && examined_.system->architecture == "aarch64";
-    return std::string("NCCL runs without the plugin and does not say so: no merged halves, recovery or channel cap") +
+    return std::string(
+               "NCCL silently runs without the plugin, so there are no merged halves, no recovery from link faults and "
+               "no channel cap") +
            (arm ? "; on Arm its own transport can also hang silently" : "");
   }
 
@@ -102,7 +104,7 @@ class NcclChecks {
                valueIn(checkup_.environment, "NCCL_TUNER_PLUGIN").empty()) {
       findings.push_back(
           {.cause = Cause::kTunerDisplaced,
-           .evidence = "NCCL takes " + libraries.otherTuner + " in place of the plugin's tuner",
+           .evidence = "NCCL uses " + libraries.otherTuner + " instead of the plugin's tuner",
            .cost = "the plugin's choices of protocol are lost, and LL128 may run on relaxed-order memory",
            .remedy = "name the plugin as the tuner wherever you set NCCL_NET_PLUGIN, or remove that library",
            .changes = {{change::SetVariable{"NCCL_TUNER_PLUGIN", kPluginFile}}}});
@@ -123,7 +125,8 @@ class NcclChecks {
     finding.remedy = examined_.inContainer() ? containerRemedy(examined_.place(), Lack::kPlugin)
                                              : "install spark-net, or add the library's folder to LD_LIBRARY_PATH";
     if (!nearby.starts_with('/') || nearby != printable(nearby)) return finding;
-    finding.remedy = "tell the loader of " + nearby + "; if that makes a copy, copy it again after each build";
+    finding.remedy =
+        "add " + nearby + " to the loader's path; if these commands copy it, copy it again after each build";
     finding.changes = {{change::AddToLoaderPath{nearby}}};
     return finding;
   }
@@ -134,19 +137,18 @@ class NcclChecks {
       if (isMisread(variable)) findings.push_back(misreadLine(variable));
 
     const Reading& reading = checkup_.reading;
-    const auto addEach = [&](const std::vector<std::string>& lines, Cause cause, const char* cost) {
-      for (const std::string& line : lines) {
-        const size_t split = line.rfind(line.ends_with('?') ? "; " : "; unset it");
+    const auto addEach = [&](const std::vector<Warning>& warnings, const char* cost) {
+      for (const auto& [cause, problem, fix] : warnings) {
         findings.push_back({.cause = cause,
-                            .evidence = line.substr(0, split),
+                            .evidence = problem,
                             .cost = cost,
-                            .remedy = line.substr(split + 2),
-                            .changes = {{change::UnsetVariable{line.substr(0, line.find_first_of("= "))}}}});
+                            .remedy = fix,
+                            .changes = {{change::UnsetVariable{problem.substr(0, problem.find_first_of("= "))}}}});
       }
     };
-    addEach(reading.errors, Cause::kSettingInvalid, "the job fails at its first connection");
-    addEach(reading.warnings, Cause::kSettingUnknown, "it has no effect");
-    addEach(reading.ignored, Cause::kSettingIgnored, "its default is used");
+    addEach(reading.errors, "the job fails at its first connection");
+    addEach(reading.warnings, "it has no effect");
+    addEach(reading.ignored, "its default is used");
 
     if (reading.settings.ibDisable)
       findings.push_back(toUnset(Cause::kRdmaDisabled, "NCCL_IB_DISABLE", checkup_.describeVariable("NCCL_IB_DISABLE"),
@@ -180,7 +182,8 @@ class NcclChecks {
         // A wheel's comes first, and PyTorch prefers it.
         findings.push_back(faultyRelease(library, *fault, checkup_.jobsStartHere() && &library == &libraries.front()));
     }
-    if (findings.empty() && !unknown.empty()) return checkup_.skip(check, unknown + " does not say which it is");
+    if (findings.empty() && !unknown.empty())
+      return checkup_.skip(check, unknown + " does not say which release it is");
     checkup_.report(check, findings);
   }
 
@@ -188,7 +191,7 @@ class NcclChecks {
     Finding finding{.cause = Cause::kNcclReleaseFaulty,
                     .evidence = library.path + (library.running ? ", which a process has loaded," : "") + " is NCCL " +
                                 fault.release.text(),
-                    .cost = format("a job that uses it %s, which no plugin can mend", fault.symptom),
+                    .cost = format("a job that uses it %s, which no plugin can fix", fault.symptom),
                     .remedy = format("use NCCL %s", fault.replacement),
                     .severity = problemIf(library.running || likelyUsed)};
     // That of a running process may be in another container.

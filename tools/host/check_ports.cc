@@ -23,7 +23,7 @@ void addChanges(Finding& finding, const Examination& examined) {
   switch (finding.cause) {
     case Cause::kNoLibibverbs:
     case Cause::kNoProvider:
-      if (examined.inContainer()) finding.remedy += ", here for now and in the image for good";
+      if (examined.inContainer()) finding.remedy += " in this container, and add it to the image so that the fix lasts";
       return add(change::InstallVerbs{});
     case Cause::kNoDeviceFiles:
       finding.remedy =
@@ -74,10 +74,11 @@ std::vector<Finding> findHiddenTwin(const Checkup& checkup) {
   for (const Port& port : findPorts(host, checkup.reading.settings)) {
     const HalfInfo& half = host.halves[port.halves.front()];
     if (port.halves.size() > 1 || !isUp(half) || uint64_t{linkMbps(half)} * 10 > uint64_t{half.wireMbps} * 9) continue;
-    Finding finding{.cause = Cause::kDeviceUnusable,
-                    .evidence = halfName(half) + " has no twin, and " + listSome(hidden, 3),
-                    .cost = "the port loses up to half of its bandwidth",
-                    .remedy = "let the job open every /dev/infiniband/uverbs*"};
+    Finding finding{
+        .cause = Cause::kDeviceUnusable,
+        .evidence = "the other half of the port of " + halfName(half) + " is missing, and " + listSome(hidden, 3),
+        .cost = "the port loses up to half of its bandwidth",
+        .remedy = "let the job open every /dev/infiniband/uverbs*"};
     addChanges(finding, checkup.examined);
     return {finding};
   }
@@ -122,9 +123,9 @@ std::optional<Finding> judgeHistory(const HalfDetails& details) {
   // Slow loss gives too few events in half a second, but they show that it has not stopped.
   if (past->cause == Cause::kPacketLoss && lately.packets >= kFewestPacketsToJudge && losesPackets(lately)) return past;
   return Finding{.cause = past->cause == Cause::kPacketLoss ? Cause::kPacketLossSinceBoot : Cause::kCongestionSinceBoot,
-                 .evidence = "by its counters since boot, " + past->evidence,
+                 .evidence = "according to its counters since boot, " + past->evidence,
                  .cost = past->cost,
-                 .remedy = "see whether it still does with spark-net doctor HOST; if so, " + past->remedy,
+                 .remedy = "run spark-net doctor HOST to see whether this still happens; if so, " + past->remedy,
                  .remedyOnSwitch = past->remedyOnSwitch};
 }
 
@@ -134,8 +135,8 @@ std::optional<Finding> judgeCarrier(const HalfInfo& half, const Examination& exa
   if (!details || details->carrierLosses < kManyLosses) return std::nullopt;
   return Finding{
       .cause = Cause::kLinkFlaps,
-      .evidence = format("%s has lost its carrier %u times since boot", half.interface.c_str(), details->carrierLosses),
-      .cost = "the plugin stalls for a second or two at each; NCCL's own transport can end the job with error 12",
+      .evidence = format("%s has lost its link %u times since boot", half.interface.c_str(), details->carrierLosses),
+      .cost = "the plugin stalls for a second or two each time; NCCL's own transport can end the job with error 12",
       .remedy = "unless the other end was restarted that often, reseat or replace the cable"};
 }
 
@@ -153,7 +154,7 @@ void checkCounters(Checkup& checkup) {
     } else if (const std::optional<Finding> finding = judgeHistory(*details)) {
       findings.push_back(*finding);
     } else if (details->sinceBoot->packets < kFewestPacketsToJudge) {
-      whyNot = "too little RDMA traffic since boot; spark-net doctor HOST makes some";
+      whyNot = "there has been too little RDMA traffic since boot; spark-net doctor HOST sends some";
     }
   }
   if (findings.empty() && !whyNot.empty()) return checkup.skip("counters", whyNot);

@@ -5,6 +5,7 @@
 #include "tools/host/checkup.h"
 #include "tools/host/profile_context.h"
 #include "topology/summary.h"
+#include "topology/wording.h"
 
 namespace spark::inline tools {
 namespace {
@@ -34,8 +35,7 @@ std::optional<Profile> profileOf(const Examination& host) {
 
 Finding staleProfile(const Profile& profile, const std::string& then, const std::string& now) {
   return {.cause = Cause::kProfileStale,
-          .evidence = format("the profile that ends in %08x was measured %s, but %s", profile.checksum(), then.c_str(),
-                             now.c_str()),
+          .evidence = profileName(profile.checksum()) + " was measured " + then + ", but " + now,
           .cost = "its choices may now be slower than the defaults",
           .remedy = "run spark-net tune --save again with the job's hosts, or set NCCL_SPARK_PROFILE=none"};
 }

@@ -22,12 +22,12 @@ void checkMemlock(Checkup& checkup) {
 
   const bool container = examined.inContainer();
   Finding finding{.cause = Cause::kMemlockLow,
-                  .evidence = advice.substr(0, advice.find(';')),
+                  .evidence = Warning::fromText(Cause::kMemlockLow, advice).problem,
                   .cost = format("a communicator needs about %d MiB, and past the limit ibv_reg_mr fails with ENOMEM",
                                  static_cast<int>(kCommunicatorBytes >> 20)),
                   .remedy = container ? containerRemedy(examined.place(), Lack::kMemlock)
-                                      : "lift it for this shell and for later logins; a systemd service needs "
-                                        "LimitMEMLOCK=infinity, and a container --ulimit memlock=-1",
+                                      : "remove the limit for this shell and for later logins; a systemd service needs "
+                                        "LimitMEMLOCK=infinity, and a container needs --ulimit memlock=-1",
                   .severity = problemIf(container || checkup.jobsStartHere())};
   if (!container || examined.place() == Place::kRootless) finding.changes = {{change::LiftMemlock{}}};
   checkup.report("memlock", {finding});
@@ -98,8 +98,8 @@ void addMisbound(const Checkup& checkup, const CpuSet& good, Finding finding, st
   if (bound.empty()) return;
   finding.evidence = listSome(bound, 4) + finding.evidence + cpuListText(good);
   finding.remedy =
-      "start jobs with mpirun --bind-to none, which the last command makes Open MPI 4's default, or set "
-      "NCCL_PROXY_CPUSET to those CPUs";
+      "start jobs with mpirun --bind-to none, or set NCCL_PROXY_CPUSET to those CPUs. The last command below makes "
+      "--bind-to none the default in Open MPI 4";
   finding.changes.push_back({change::UnbindMpi{}});
   findings.push_back(std::move(finding));
 }

@@ -14,8 +14,8 @@ const char* containerRemedy(Place place, Lack lack) {
        "start the container with podman run --network host; rootless Docker cannot see the host's interfaces",
        "set hostNetwork: true in the pod, or attach a macvlan network on each half"},
       {"start the container with --ulimit memlock=-1",
-       "a rootless container cannot pass its user's own limit, so lift that on the host, log in again, and then start "
-       "the container with --ulimit memlock=-1",
+       "a rootless container cannot exceed its user's own limit, so remove that limit on the host, log in again, and "
+       "then start the container with --ulimit memlock=-1",
        "add IPC_LOCK to securityContext.capabilities.add of the container"},
       {"start the container with --device /dev/cpu_dma_latency, as spark-net docker-args does, and run the job as root",
        "give your group write access to it on the host, and start the container with --device /dev/cpu_dma_latency "

@@ -20,7 +20,7 @@ namespace {
 class Hwloc {
  public:
   Hwloc() : library_(dlopen("libhwloc.so.15", RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE), dlclose) {
-    if (!library_) throw Failure(Failure::Kind::kSystem, "hwloc is absent; install libhwloc15");
+    if (!library_) throw Failure(Failure::Kind::kSystem, "hwloc is not installed; install libhwloc15");
     const auto destroy = SPARK_HWLOC(hwloc_topology_destroy);
     hwloc_topology_t made = nullptr;
     require(SPARK_HWLOC(hwloc_topology_init)(&made));

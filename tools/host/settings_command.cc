@@ -10,6 +10,7 @@
 #include "tools/command.h"
 #include "tools/host/readers.h"
 #include "tools/host/snapshot_file.h"
+#include "topology/warning_line.h"
 
 namespace spark::inline tools {
 namespace {
@@ -66,10 +67,12 @@ void printSetting(const Console& console, const ListedSetting& listed) {
 class SettingsCommand final : public Command {
  public:
   Usage usage() override {
-    return {.name = "settings",
-            .summary = "List each setting with its value, origin and meaning",
-            .examples = {"spark-net settings", "NCCL_SPARK_CHANNELS=16 spark-net settings --json"},
-            .options = {{.name = "--from", .value = "FILE", .help = "List a snapshot's instead", .target = &path_}}};
+    return {
+        .name = "settings",
+        .summary = "List each setting with its value, origin and meaning",
+        .examples = {"spark-net settings", "NCCL_SPARK_CHANNELS=16 spark-net settings --json"},
+        .options = {
+            {.name = "--from", .value = "FILE", .help = "List the settings of a snapshot instead", .target = &path_}}};
   }
 
   Exit run(Console& console) override {
@@ -77,11 +80,13 @@ class SettingsCommand final : public Command {
                                      ? Examination{.variables = readVariables(currentEnvironment(), "", homeFolder())}
                                      : loadSnapshot(path_);
     if (!examined.variables)
-      throw Failure(Failure::Kind::kUsage, path_ + " has no \"variables\", so no settings to list");
+      throw Failure(Failure::Kind::kUsage, path_ + " has no \"variables\", so there are no settings to list");
     const Reading reading = examined.reading();
     const std::vector<Setting> table = settingsTable();
-    std::vector<std::string> warnings = reading.ignored;
-    warnings.insert(warnings.end(), reading.warnings.begin(), reading.warnings.end());
+    std::vector<std::string> errors, warnings;
+    for (const Warning& error : reading.errors) errors.push_back(lineOf(error));
+    for (const std::vector<Warning>* some : {&reading.ignored, &reading.warnings})
+      for (const Warning& warning : *some) warnings.push_back(lineOf(warning));
 
     Json settings = Json::array();
     for (size_t row = 0; row < table.size(); ++row) {
@@ -91,10 +96,10 @@ class SettingsCommand final : public Command {
       if (!console.json) printSetting(console, listed);
     }
     if (console.json) {
-      console.print({{"settings", settings}, {"errors", reading.errors}, {"warnings", warnings}});
+      console.print({{"settings", settings}, {"errors", errors}, {"warnings", warnings}});
     } else {
       if (!reading.errors.empty() || !warnings.empty()) console.out << '\n';
-      for (const std::string& line : reading.errors) console.out << console.paint(Colour::kBad, line) << '\n';
+      for (const std::string& line : errors) console.out << console.paint(Colour::kBad, line) << '\n';
       for (const std::string& line : warnings) console.out << console.paint(Colour::kAdvice, line) << '\n';
     }
     return reading.errors.empty() ? Exit::kHealthy : Exit::kFindings;

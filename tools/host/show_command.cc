@@ -157,7 +157,7 @@ class ShowCommand final : public Command {
   Usage usage() override {
     return {.name = "show",
             .summary = "Show this host's ports, their halves and the speed to expect (the default)",
-            .examples = {"spark-net", "spark-net show --from spark-2.json"},
+            .examples = {"spark-net", "spark-net show --from spark-b.json"},
             .options = {{.name = "--from", .value = "FILE", .help = "Show a snapshot instead", .target = &path_}}};
   }
 

@@ -12,9 +12,9 @@ class SnapshotCommand final : public Command {
  public:
   Usage usage() override {
     return {.name = "snapshot",
-            .summary = "Write what doctor reads as JSON, for a bug report or doctor --from",
-            .examples = {"spark-net snapshot spark-1.json", "ssh spark-2 spark-net snapshot > spark-2.json"},
-            .options = {{.name = "FILE", .help = "Where to write it; standard output if left out", .target = &path_}}};
+            .summary = "Save this host's state as JSON, for a bug report or for doctor --from",
+            .examples = {"spark-net snapshot spark-a.json", "ssh spark-b spark-net snapshot > spark-b.json"},
+            .options = {{.name = "FILE", .help = "Where to write it (default: standard output)", .target = &path_}}};
   }
 
   Exit run(Console& console) override {

@@ -4,6 +4,7 @@
 
 #include "spark/text.h"
 #include "tools/top/cluster_frame.h"
+#include "topology/warning_line.h"
 #include "topology/wording.h"
 
 namespace spark::inline tools {
@@ -46,9 +47,9 @@ std::string holdupText(const std::vector<Holdup>& holdups) {
   static constexpr std::array kWhy{
       "A process there does not answer, so it is probably stopped or under a debugger.",
       "No process there uses the plugin, so its rank has probably ended. See its log.",
-      "The network to it is not delivering. Run spark-net top there, and spark-net doctor with these hosts.",
-      "Its rank has asked nothing of the network, so it has not reached this collective. See its log and its stack.",
-      "It is not among the hosts that answered. Name it too."};
+      "Data sent to it is not arriving. Run spark-net top there, and spark-net doctor with these hosts.",
+      "Its rank is not sending or receiving, so it has not reached this collective. See its log and its stack trace.",
+      "It is not among the hosts that answered. Add it to this command."};
   if (holdups[0].reason == Holdup::Reason::kCircle)
     return "Every rank is waiting for another. They may have called different collectives, or a GPU may be stuck. "
            "Compare their logs.\n";
@@ -66,10 +67,12 @@ std::string holdupText(const std::vector<Holdup>& holdups) {
 // The verdict comes first, since a large cluster does not fit on a screen.
 void printFrame(const Console& console, const ClusterFrame& cluster) {
   std::ostringstream text;
-  for (const Finding& absence : cluster.absences) text << console.paint(Colour::kBad, absence.line()) << "\n\n";
+  for (const Finding& absence : cluster.absences)
+    text << console.paint(Colour::kBad, lineOf(absence.warning())) << "\n\n";
   if (const std::vector<Holdup> holdups = findHoldups(cluster); !holdups.empty()) text << holdupText(holdups) << '\n';
   printPeers({.out = text, .err = console.err, .colour = console.colour}, cluster);
-  if (cluster.absences.empty() && !cluster.healthy()) text << "\nspark-net top on one host shows its details.\n";
+  if (cluster.absences.empty() && !cluster.healthy())
+    text << "\nFor details, run spark-net top on that host with no host names.\n";
   console.out << wrapped(text.str());
 }
 

@@ -21,14 +21,14 @@ constexpr Metric kCongestion{"congestion_events_total", "The NIC's congestion ev
 constexpr Metric kAnswering{"process_answering", "1 if the process gave its status."};
 constexpr Metric kLinkUp{"control_link_up", "1 if the control link to the peer is up."};
 constexpr Metric kConnections{"connections", "Open connections with the peer."};
-constexpr Metric kRecoveries{"recoveries_total", "Times that a connection's rails were replaced."};
-constexpr Metric kResent{"resent_messages_total", "Messages sent again on new rails."};
+constexpr Metric kRecoveries{"recoveries_total", "Times that a connection was rebuilt."};
+constexpr Metric kResent{"resent_messages_total", "Messages sent again after a connection was rebuilt."};
 constexpr Metric kOldest{"oldest_open_request_age_seconds", "Age of the oldest open request; 0 with awaits=\"none\"."};
 constexpr Metric kPathState{"path_state", "1 for the state that the path on this half is in."};
 constexpr Metric kSent{"sent_bytes_total", "Payload sent."};
 constexpr Metric kReceived{"received_bytes_total", "Payload received."};
 constexpr Metric kForwarded{"forwarded_bytes_total", "Payload passed on from one other rank to another."};
-constexpr Metric kRelayBuffers{"relay_buffer_bytes", "Memory held for that."};
+constexpr Metric kRelayBuffers{"relay_buffer_bytes", "Memory held for passing on the payload of other ranks."};
 constexpr Metric kLastChange{"last_change_age_seconds", "Time since the process last reported a change."};
 
 std::string label(const char* name, const std::string& value) {

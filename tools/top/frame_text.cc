@@ -18,9 +18,9 @@ std::string countOf(uint64_t count, const char* one, const char* many) {
 }
 
 std::string waitText(const OpenRequest& request, const std::string& peer) {
-  const std::array awaited{"its message, which " + peer + " has not sent", std::string("its other stripe"),
-                           "its grant: " + peer + " has not posted the receive", "the acknowledgement from " + peer,
-                           std::string("new rails")};
+  const std::array awaited{"its message, which " + peer + " has not sent",
+                           std::string("the part that travels on the other half"), peer + " to post the receive",
+                           "the acknowledgement from " + peer, std::string("the connection to be rebuilt")};
   const std::string size = format(" (%s%u bytes)", request.sending ? "" : "up to ", request.bytes);
   return format("oldest open request: %s %" PRIu64 "%s has waited %s for %s", request.sending ? "send" : "receive",
                 request.message, request.bytes > 0 ? size.c_str() : "", ageText(request.age).c_str(),
@@ -51,9 +51,10 @@ void printPeer(const Console& console, const PeerFrame& peer) {
 
   if (peer.payloadOnTcp)
     console.out << "    "
-                << console.paint(Colour::kBad,
-                                 "payload goes over TCP, which is far slower than RDMA. spark-net doctor " +
-                                     status.host.name + " says why")
+                << console.paint(
+                       Colour::kBad,
+                       "data goes over TCP, which is far slower than RDMA. To see why, run spark-net doctor " +
+                           status.host.name)
                 << '\n';
   if (!status.failure.empty())
     console.out << "    " << console.paint(Colour::kBad, "failed: " + status.failure) << '\n';

@@ -107,11 +107,11 @@ class TopCommand final : public Command {
     Usage usage{
         .name = "top",
         .summary = "Show running jobs live, and which host a hung job is waiting for",
-        .examples = {"spark-net top", "spark-net top spark-2 spark-3", "spark-net top --json --count 10",
+        .examples = {"spark-net top", "spark-net top spark-b spark-c", "spark-net top --json --count 10",
                      "spark-net top --prometheus >spark-net.new && mv spark-net.new spark-net.prom"},
-        .options = {{"HOST", "", "Other hosts to show with this one, as ssh takes them", &hosts_},
-                    {"--interval", "SECONDS", "Time between frames, from 0.1 to 3600 (1)", &interval_},
-                    {"--count", "N", "Stop after N frames (until q on a terminal, and otherwise 1)", &count_},
+        .options = {{"HOST", "", "The other hosts to show, named as for ssh", &hosts_},
+                    {"--interval", "SECONDS", "The time between updates, from 0.1 to 3600 (default: 1)", &interval_},
+                    {"--count", "N", "Stop after N updates (default: 1, or on a terminal until you press q)", &count_},
                     {"--prometheus", "", "Print metrics once, for node_exporter's textfile collector", &prometheus_}}};
     for (const Option& option : access_.options()) usage.options.push_back(option);
     return usage;

@@ -135,11 +135,12 @@ class TuningRank {
 
 class RankCommand final : public Command {
  public:
-  Usage usage() override { return {.name = "tune-rank", .examples = {"spark-net tune spark-2"}}; }
+  Usage usage() override { return {.name = "tune-rank", .examples = {"spark-net tune spark-b"}}; }
 
   Exit run(Console& /*console*/) override {
     if (isatty(STDIN_FILENO) == 1)
-      throw Failure(Failure::Kind::kUsage, "tune-rank is what tune starts on each host. Run spark-net tune HOST");
+      throw Failure(Failure::Kind::kUsage,
+                    "tune-rank is an internal command, which tune starts on each host. Run spark-net tune HOST");
     TuningRank().serve();
   }
 };

@@ -25,6 +25,13 @@ constexpr int kMemoryCheckMilliseconds = 10;
 // Memory is unified, so this counts what the GPU and the driver take too. It leaves out the cache of files.
 uint64_t availableMemory() { return numberAfter(readText("/proc/meminfo"), "MemAvailable:") << 10; }
 
+// A warning starts with the name and the date, and its fix may name spark-net again. A long one has lost its start.
+std::string lastWarningIn(const std::string& said) {
+  for (const char* start : {"spark-net 2", "spark-net: "})
+    if (const size_t found = said.rfind(start); found != std::string::npos) return said.substr(found);
+  return said.ends_with(']') ? "..." + said : "";
+}
+
 }  // namespace
 
 std::vector<std::string> RankKeeper::dockerCommand() const {
@@ -85,10 +92,8 @@ std::optional<RankReport> RankKeeper::takeReport() {
     if (!greeted || line->empty()) continue;
     RankReport news = std::get<RankReport>(cluster::decodeLine(*line));
     // NCCL says only that a plugin has failed. The plugin says why.
-    const std::string said = child_->lastWords();
-    if (const size_t ours = said.rfind("spark-net");
-        news.state == RankReport::State::kFailed && ours != std::string::npos)
-      news.detail += ". Before that, " + said.substr(ours);
+    const std::string warning = lastWarningIn(child_->lastWords());
+    if (news.state == RankReport::State::kFailed && !warning.empty()) news.detail += ". Before that, " + warning;
     return news;
   }
   return std::nullopt;

@@ -62,10 +62,10 @@ void printVerdict(const Console& console, const Tuning& tuning) {
     console.out << "No run of stock NCCL finished, so there is nothing to compare the plugin with.\n";
     return;
   }
-  console.out << "Stock is NCCL's own transport at the best of its settings for that size.\n"
+  console.out << "Stock is NCCL's own transport, with its best settings for that size.\n"
               << "Ratio is the plugin's time divided by stock's, so below 1 the plugin is faster.\n"
               << "A ratio with ? is so near 1 that the difference may be noise.\n"
-              << format("Saved is arithmetic, not a measurement: %d times the difference in a graph,\n",
+              << format("Saved is calculated, not measured. It is %d times the difference in a graph,\n",
                         kAllReducesInStep)
               << "since a decode step has about that many all-reduces.\n\n";
   if (!losses.empty())
@@ -108,7 +108,7 @@ void printAlternatives(const Console& console, const Tuning& tuning) {
       console.out << format("  %s (ratio %.2f, noise %.1f%%)\n", each.what.c_str(), *each.ratio, 100 * *each.noise);
   }
   for (const auto& [outcome, text] :
-       {std::pair{Outcome::kOutOfTime, "There was no time to settle these, so raise --budget to try them: "},
+       {std::pair{Outcome::kOutOfTime, "There was not enough time to test these. Raise --budget to try them: "},
         {Outcome::kOverruled, "Your own NCCL settings decide these: "},
         {Outcome::kNoRoom, "These were faster, but the profile is full. A smaller range of sizes makes room: "}})
     if (others.contains(outcome)) console.out << text << join(others[outcome], "; ") << ".\n";
@@ -134,8 +134,8 @@ void printResult(const Console& console, const Result& result) {
                         result.image.empty() ? "" : (" in " + result.image).c_str());
   printComparison(console, result.tuning);
   if (result.diagnosis.has(Cause::kCpuLatencyDenied))
-    console.out << "No run could keep the CPUs quick to wake, so small collectives were slower than they can be. "
-                   "spark-net doctor gives the remedy for cpu-latency-denied.\n";
+    console.out << "No run could keep the CPUs out of deep idle states, so small collectives were slower than they can "
+                   "be. spark-net doctor gives the fix for cpu-latency-denied.\n";
   for (const Mishap& mishap : result.tuning.mishaps)
     console.out << console.paint(
                        mishap.trouble.kind == Trouble::Kind::kWrongValue ? Colour::kBad : Colour::kAdvice,
@@ -145,7 +145,7 @@ void printResult(const Console& console, const Result& result) {
   console.out << "\nThe profile is:\n  " << kProfileVariable << '=' << result.profile.text() << '\n';
   if (result.profile.usesCollNet())
     console.out << "Its rules for the one-step all-reduce also need " << kCollNetVariable
-                << "=1 on every node. spark-net docker-args adds that.\n";
+                << "=1 on every host. spark-net docker-args adds that.\n";
   else if (result.survey.hosts[0].examination.reading().settings.collNet)
     console.out << "The one-step all-reduce was not found to be faster at any size, so unset " << kCollNetVariable
                 << ".\n";

@@ -36,11 +36,10 @@ void refuseToDisturb(AgentPool& agents) {
   const auto users = agents.ask<cluster::GpuUsers>(toEveryAgent(agents, cluster::ListGpuUsers{}));
   for (size_t member = 0; member < users.size(); member++)
     if (!users[member].processes.empty())
-      throw Failure(
-          Failure::Kind::kRemote,
-          format(
-              "a job is running on %s: %s. tune would slow it, and it would spoil the times. Stop it, or add --force",
-              agents.members()[member].name.c_str(), listSome(users[member].processes, 3).c_str()));
+      throw Failure(Failure::Kind::kRemote,
+                    format("a job is running on %s: %s. tune would slow it down, and the job would distort the "
+                           "measurements. Stop it, or add --force",
+                           agents.members()[member].name.c_str(), listSome(users[member].processes, 3).c_str()));
 }
 
 // An empty text removes it. Returns an object for each host.
@@ -69,21 +68,22 @@ class TuneCommand final : public Command {
     Usage usage{
         .name = "tune",
         .summary = "Time real NCCL on these hosts' GPUs with and without the plugin, and find the fastest settings",
-        .examples = {"spark-net tune spark-2 --image vllm/vllm-openai --save",
-                     "spark-net tune spark-2 spark-3 spark-4 --report"},
+        .examples = {"spark-net tune spark-b --image vllm/vllm-openai --save",
+                     "spark-net tune spark-b spark-c spark-d --report"},
         .options = {
-            {"HOST", "", "The job's other hosts, in its order, as ssh takes them; this one may be among them", &hosts_,
-             true},
+            {"HOST", "", "The job's other hosts, in the job's order, named as for ssh. The list may include this host",
+             &hosts_, true},
             {"--image", "IMAGE", "Run in this Docker image, which every host must have, and use its NCCL", &image_},
             {"--nccl", "FILE", "The libnccl.so.2 to use on every host, or in the image", &nccl_},
             {"--save", "", "Store the profile on every host, where the plugin and docker-args find it", &save_},
-            {"--profile", "PROFILE", "With --save, store this one and measure nothing; none removes it", &given_},
+            {"--profile", "PROFILE",
+             "With --save, store this profile and measure nothing. The value none removes the saved one", &given_},
             {"--report", "", "Print a report to share, with doctor's findings and no names or addresses", &report_},
             {"--plot", "FILE", "Also draw the result as an SVG file", &plot_},
             {"--budget", "SECONDS", "How long to measure (default: 270)", &budget_},
             {"--min-size", "BYTES", "The smallest collective (default: 4K)", &smallest_},
-            {"--max-size", "BYTES", "The largest (default: 256M)", &largest_},
-            {"--memory", "BYTES", "End a run that takes more of a host's memory (default: 2G)", &memory_},
+            {"--max-size", "BYTES", "The largest collective (default: 256M)", &largest_},
+            {"--memory", "BYTES", "End a run that takes more than this much memory on a host (default: 2G)", &memory_},
             {"--force", "", "Measure even while a job is running", &force_}}};
     for (const Option& option : access_.options()) usage.options.push_back(option);
     return usage;
@@ -95,13 +95,13 @@ class TuneCommand final : public Command {
   std::unique_ptr<AgentPool> logIn() const {
     auto agents = std::make_unique<AgentPool>(access_, hosts_, cluster::ownProgram());
     for (const Finding& absence : agents->absences())
-      throw Failure(Failure::Kind::kRemote, absence.evidence + ". Remedy: " + absence.remedy);
+      throw Failure(Failure::Kind::kRemote, Warning(absence.cause, absence.evidence, absence.remedy));
     return agents;
   }
 
   Exit storeGiven(const Console& console) const {
     if (!save_ || report_ || !plot_.empty())
-      throw misuse("--profile goes with --save, and with neither --report nor --plot");
+      throw misuse("--profile needs --save, and cannot be used with --report or --plot");
     std::string text;
     try {
       if (lowerCase(trimmed(given_)) != "none") text = parseProfile(given_).text();
@@ -123,7 +123,7 @@ class TuneCommand final : public Command {
     if (image_.starts_with('-') || image_ != printable(image_) || image_.find(' ') != std::string::npos)
       throw misuse("\"" + bounded(image_, 80) + "\" is not an image. Give its name, as in --image vllm/vllm-openai");
     if (nccl_ != printable(nccl_))
-      throw misuse("--nccl must be a path in ASCII. Make a link to the library that has one");
+      throw misuse("--nccl must be a path in ASCII. Make a symbolic link to the library at such a path");
     // Now, rather than after minutes of measuring. What the file holds is kept until then.
     if (!plot_.empty() && !std::ofstream(plot_, std::ios::app))
       throw misuse("cannot write " + plot_ + ": " + errorText(errno));
@@ -210,7 +210,7 @@ class TuneCommand final : public Command {
     }
     if (!save_ && result.sound() && result.tuning.changesAnything())
       (report_ ? console.err : console.out)
-          << "Give that variable to every node, or store it on all of them:\n  spark-net tune "
+          << "Set that variable on every host, or store it on all of them:\n  spark-net tune "
           << (report_ ? "HOST..." : join(hosts_, " ")) << " --save --profile " << result.profile.text() << '\n';
   }
 

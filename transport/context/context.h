@@ -8,6 +8,7 @@
 #include <string>
 
 #include "topology/findings.h"
+#include "topology/warning_line.h"
 #include "transport/context/history.h"
 #include "transport/context/local_host.h"
 #include "transport/context/recent_shortage.h"
@@ -31,31 +32,38 @@ struct Context {
   Context(Platform platformToUse, Settings settingsToUse, History& soFar)
       : platform(std::move(platformToUse)), settings(std::move(settingsToUse)), history(soFar) {}
 
-  void sayOnce(const std::string& line, bool serious) {
+  void sayOnce(const Warning& warning, bool serious) {
     constexpr size_t kMostFindings = 1024;
     std::set<std::string>& said = history.findingsSaid;
-    if (said.size() < kMostFindings && said.insert(line).second) say(line, serious);
+    if (said.size() < kMostFindings && said.insert(warning.text()).second) say(warning, serious);
   }
 
-  void say(const std::string& line, bool serious) {
+  void say(const Warning& warning, bool serious) {
+    if (!serious) return inform(lineOf(warning));
+    remember(lineOf(warning));
+    platform.log.alert(warning);
+  }
+
+  // For NCCL_DEBUG=INFO and `top` only.
+  void inform(const std::string& line) {
+    remember(line);
+    platform.log.info(line);
+  }
+
+  void remember(const std::string& line) {
     constexpr size_t kMostLinesKept = 16;
     if (lastLines.size() == kMostLinesKept) lastLines.pop_front();
     lastLines.emplace_back(loop.now(), line);
-    if (serious) {
-      platform.log.alert(line);
-    } else {
-      platform.log.info(line);
-    }
   }
 
   // Does nothing for a failure of another kind.
   void noteIfShortage(const Failure& failure) {
     if (failure.kind() != Failure::Kind::kShortage) return;
-    shortage.note(failure.what(), loop.now());
+    shortage.note(failure.warning(), loop.now());
     Time& quietUntil = shortagesQuietUntil[failure.errorNumber()];
     if (loop.now() < quietUntil) return;
     quietUntil = loop.now() + kReminderGap;
-    say(failure.what(), true);
+    say(failure.warning(), true);
   }
 
   // How long a connection may wait for rails while they could be built.

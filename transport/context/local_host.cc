@@ -40,7 +40,7 @@ std::shared_ptr<OpenHalf> LocalHost::half(HalfKey key) const {
     if (slot.half) return slot.half;
     if (slot.failure) throw Failure(*slot.failure);
   }
-  throw Failure(Failure::Kind::kSystem, "the device has vanished", ENODEV);
+  throw Failure(Failure::Kind::kSystem, "the device has disappeared", ENODEV);
 }
 
 bool LocalHost::holds(HalfKey key, const Gid& gid, uint32_t index) const {
@@ -57,7 +57,7 @@ LocalHost::Changes LocalHost::serve(bool wanting) {
     readEvents(*slot.half, changes);
     if (slot.half->channel() != nullptr) readChannel(slot.half, changes);
     if (!slot.half->vanished()) continue;
-    changes.lostHalves.emplace_back(slot.key, "vanished or reported a fatal error");
+    changes.lostHalves.emplace_back(slot.key, "the device disappeared or reported a fatal error");
     OffLock(platform_.workers, std::move(slot.half)).reset();
     scanSoon();
   }
@@ -110,7 +110,7 @@ void LocalHost::readEvents(OpenHalf& half, Changes& changes) {
       changes.queueFaulted = true;
     }
     half.verbs().ackAsyncEvent(&event);
-    if (portDown) changes.lostHalves.emplace_back(half.key(), "went down");
+    if (portDown) changes.lostHalves.emplace_back(half.key(), "the link went down");
   }
   loop_.repeatWithin(0s);
 }

@@ -2,10 +2,10 @@
 #pragma once
 
 #include <optional>
-#include <string>
 #include <utility>
 
 #include "spark/clock.h"
+#include "spark/warning.h"
 
 namespace spark::inline context {
 
@@ -14,19 +14,17 @@ class RecentShortage {
   // Whatever failed for lack of something is tried again well within this time.
   static constexpr Duration kRememberedFor = 15s;
 
-  void note(std::string text, Time now) {
-    text_ = std::move(text);
+  void note(Warning warning, Time now) {
+    warning_ = std::move(warning);
     seenAt_ = now;
   }
 
   // The call that failed, and the limit to raise.
-  std::optional<std::string> text(Time now) const {
-    return seenAt_ && now - *seenAt_ < kRememberedFor ? std::optional(text_) : std::nullopt;
-  }
+  std::optional<Warning> warning(Time now) const { return now - seenAt_ < kRememberedFor ? warning_ : std::nullopt; }
 
  private:
-  std::string text_;
-  std::optional<Time> seenAt_;
+  std::optional<Warning> warning_;
+  Time seenAt_{};
 };
 
 }  // namespace spark::inline context

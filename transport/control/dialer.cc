@@ -64,7 +64,8 @@ int Dialer::greet(Call& call) {
   if (!call.authSent) {
     const int result = call.socket->dialResult();
     if (result == EINPROGRESS) return context_.loop.reachedOrWakeAt(call.answerBy) ? ETIMEDOUT : 0;
-    if (remedyForShortage(result) != nullptr) context_.noteIfShortage(systemFailure("cannot call a peer", result));
+    if (remedyForShortage(result) != nullptr)
+      context_.noteIfShortage(systemFailure("cannot connect to a peer", result));
     if (result != 0) return result;
     call.authSent = true;
     if (const int error = writeRecord(*call.socket, AuthRecord{.token = callee_.token})) return error;

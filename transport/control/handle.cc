@@ -4,6 +4,7 @@
 #include <span>
 
 #include "spark/version.h"
+#include "topology/wording.h"
 #include "transport/control/serialization.h"
 
 namespace spark::inline control {
@@ -15,19 +16,18 @@ constexpr size_t kV6Bytes = 16;
 
 std::string capText(uint16_t cap) { return cap == 0 ? "no cap" : std::to_string(cap); }
 
-std::string profileText(uint32_t checksum) {
-  return checksum == 0 ? "none" : format("the one that ends in %08x", checksum);
-}
+std::string profileText(uint32_t checksum) { return checksum == 0 ? "none" : profileName(checksum); }
 
 Failure otherVersion(uint16_t version, uint32_t commit) {
   constexpr uint16_t kFirstWithCommit = 3;
   const std::string build = version >= kFirstWithCommit && commit != 0 ? format("commit %07x", commit)
                             : version < kProtocolVersion               ? "an older build"
                                                                        : "a newer build";
-  return {Failure::Kind::kUsage,
-          format("a peer runs %s of spark-net, with protocol version %u, and this host runs spark-net %s, with "
-                 "protocol version %u. Install the same release of spark-net on every node",
-                 build.c_str(), version, versionText(), kProtocolVersion)};
+  return {Failure::Kind::kUsage, Warning(Cause::kVersionMismatch,
+                                         format("a peer runs %s of spark-net, with protocol version %u, and this host "
+                                                "runs spark-net %s, with protocol version %u",
+                                                build.c_str(), version, versionText(), kProtocolVersion),
+                                         "install the same release of spark-net on every host")};
 }
 
 }  // namespace
@@ -54,8 +54,9 @@ Handle decodeHandle(const HandleBytes& bytes) {
   Deserializer reader(bytes);
   if (reader.next<uint32_t>() != kMagic)
     throw Failure(Failure::Kind::kUsage,
-                  "a peer is using another transport. Install the plugin and set NCCL_NET_PLUGIN=spark on every node; "
-                  "with NCCL_NET=spark as well, a node that lacks it says so");
+                  Warning(Cause::kPeerWithoutPlugin, "a peer is using another transport",
+                          "install the plugin and set NCCL_NET_PLUGIN=spark on every host. If you also set "
+                          "NCCL_NET=spark, a host that lacks the plugin reports an error"));
   const auto version = reader.next<uint16_t>();
   const auto commit = reader.next<uint32_t>();
   if (version != kProtocolVersion) throw otherVersion(version, commit);
@@ -74,8 +75,8 @@ Handle decodeHandle(const HandleBytes& bytes) {
   return handle;
 }
 
-std::string disagreement(const std::string& hostName, const Agreement& agreement, const Handle& listener) {
-  if (agreement == listener.agreement) return {};
+std::optional<Warning> disagreement(const std::string& hostName, const Agreement& agreement, const Handle& listener) {
+  if (agreement == listener.agreement) return std::nullopt;
   auto first = std::tuple(hostName.substr(0, Handle::kMaxNameBytes), agreement.channelCap, agreement.tunerHash,
                           agreement.profile);
   auto second = std::tuple(listener.hostName, listener.agreement.channelCap, listener.agreement.tunerHash,
@@ -85,20 +86,23 @@ std::string disagreement(const std::string& hostName, const Agreement& agreement
   const auto& [otherName, otherCap, otherHash, otherProfile] = second;
 
   if (profile != otherProfile)
-    return format(
-        "ranks disagree on the profile: %s has %s and %s has %s. Give every node the same NCCL_SPARK_PROFILE, or "
-        "save one on all with spark-net tune --save. NCCL_SPARK_PROFILE=none turns it off",
-        name.c_str(), profileText(profile).c_str(), otherName.c_str(), profileText(otherProfile).c_str());
+    return Warning(Cause::kSettingsMismatch,
+                   format("ranks disagree on the profile: %s has %s and %s has %s", name.c_str(),
+                          profileText(profile).c_str(), otherName.c_str(), profileText(otherProfile).c_str()),
+                   "give every host the same NCCL_SPARK_PROFILE, or save one on all of them with spark-net tune "
+                   "--save. NCCL_SPARK_PROFILE=none turns the profile off");
   if (cap != otherCap)
-    return format(
-        "ranks disagree on the channel cap: %s has %s and %s has %s. Give every node the same "
-        "NCCL_SPARK_CHANNELS, and the same limits such as NCCL_MAX_NCHANNELS and NCCL_MIN_CTAS",
-        name.c_str(), capText(cap).c_str(), otherName.c_str(), capText(otherCap).c_str());
-  return format(
-      "ranks disagree on the tuner: %s has hash %08x and %s has %08x. Give every node the same release of "
-      "spark-net and the same NCCL_SPARK_TUNER, NCCL_SPARK_RELAXED_ORDERING, NCCL_IB_PCI_RELAXED_ORDERING, NCCL_ALGO, "
-      "NCCL_PROTO, NCCL_NTHREADS and tuner plugin",
-      name.c_str(), hash, otherName.c_str(), otherHash);
+    return Warning(Cause::kSettingsMismatch,
+                   format("ranks disagree on the channel cap: %s has %s and %s has %s", name.c_str(),
+                          capText(cap).c_str(), otherName.c_str(), capText(otherCap).c_str()),
+                   "give every host the same NCCL_SPARK_CHANNELS, and the same limits such as NCCL_MAX_NCHANNELS and "
+                   "NCCL_MIN_CTAS");
+  return Warning(
+      Cause::kSettingsMismatch,
+      format("ranks disagree on the tuner: %s has hash %08x and %s has %08x", name.c_str(), hash, otherName.c_str(),
+             otherHash),
+      "give every host the same release of spark-net and the same NCCL_SPARK_TUNER, NCCL_SPARK_RELAXED_ORDERING, "
+      "NCCL_IB_PCI_RELAXED_ORDERING, NCCL_ALGO, NCCL_PROTO, NCCL_NTHREADS and tuner plugin");
 }
 
 }  // namespace spark::inline control

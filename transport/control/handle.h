@@ -1,9 +1,11 @@
 // The 128 bytes that NCCL carries from a listener to the rank that connects to it.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "spark/warning.h"
 #include "transport/api.h"
 #include "transport/context/context.h"
 
@@ -32,7 +34,7 @@ HandleBytes encodeHandle(const Handle& handle);
 // Throws Failure for another transport's handle, or another version's.
 Handle decodeHandle(const HandleBytes& bytes);
 
-// Why a rank on `hostName` cannot work with the listener's, in the same words on both; empty if it can.
-std::string disagreement(const std::string& hostName, const Agreement& agreement, const Handle& listener);
+// Why a rank on `hostName` cannot work with the listener's, in the same words on both; nothing if it can.
+std::optional<Warning> disagreement(const std::string& hostName, const Agreement& agreement, const Handle& listener);
 
 }  // namespace spark::inline control

@@ -50,7 +50,7 @@ void TcpListener::acceptCallers() {
 }
 
 void TcpListener::noteTurnedAway(int shortage) {
-  const Failure why = systemFailure("cannot take a call from a peer", shortage);
+  const Failure why = systemFailure("cannot accept a connection from a peer", shortage);
   context_.noteIfShortage(why);
   context_.loop.stayAlert();  // nothing says when a descriptor is free again
   const Time now = context_.loop.now();
@@ -63,7 +63,7 @@ std::optional<Failure> TcpListener::lastingShortage() const {
   if (!turningAway_ || now - turningAway_->last >= RecentShortage::kRememberedFor ||
       now - turningAway_->since < context_.timeToBuild())
     return std::nullopt;
-  return Failure(Failure::Kind::kShortage, context_.local.summary().name + " " + turningAway_->why.what(),
+  return Failure(Failure::Kind::kShortage, turningAway_->why.warning().after(context_.local.summary().name + " "),
                  turningAway_->why.errorNumber());
 }
 

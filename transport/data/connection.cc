@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "spark/text.h"
+#include "topology/wording.h"
 #include "transport/verbs/registry.h"
 
 namespace spark::inline data {
@@ -42,7 +43,8 @@ inline void Connection::checkBuffer(Direction direction, const void* data, size_
   if (bytes == 0) return;
   if (registration == nullptr || !registration->covers(data, bytes) ||
       registration->writable() != (direction == Direction::kReceive))
-    misuse("a buffer lies outside the memory registered for it. Register all of it on the connection that uses it");
+    misuse(
+        "a buffer lies outside the memory registered for it. Fix: register all of it on the connection that uses it");
 }
 
 inline bool Connection::post(Request& request) {
@@ -52,7 +54,7 @@ inline bool Connection::post(Request& request) {
 }
 
 Request* Connection::send(const void* data, size_t bytes, const Registration* registration) {
-  if (bytes > kMaxMessageBytes) misuse("a message is larger than the limit of 1 GiB. Send it in parts");
+  if (bytes > kMaxMessageBytes) misuse("a message is larger than the limit of 1 GiB. Fix: send it in parts");
   checkBuffer(Direction::kSend, data, bytes, registration);
   if (!lock_.try_lock()) return nullptr;
   const std::lock_guard guard(lock_, std::adopt_lock);
@@ -122,11 +124,11 @@ bool Connection::test(Request& request, size_t& bytes) {
 }
 
 void Connection::refuse(const Request& request) {
-  failure_.emplace(
-      Failure::Kind::kUsage,
-      format("%s tried to send %u bytes to %s, whose receive has room for %u. Check that all ranks call the "
-             "same collectives with the same sizes and NCCL settings",
-             sender_.c_str(), request.bytes, receiver_.c_str(), request.room));
+  failure_.emplace(Failure::Kind::kUsage,
+                   Warning(Cause::kSizeMismatch,
+                           format("%s tried to send %u bytes to %s, whose receive has room for %u", sender_.c_str(),
+                                  request.bytes, receiver_.c_str(), request.room),
+                           kSizeMismatchFix));
   rails_ = nullptr;
   alarm_.raise();
 }
@@ -228,10 +230,13 @@ void Connection::reopenUndelivered(const Delivered& delivered) {
   // The buffer of a send reported done may have been refilled, so sending it again could deliver the wrong data.
   for (uint64_t number = delivered.below; number < next_; number++)
     if (!delivered.has(number) && requests_.open(number) == nullptr)
-      throw Failure(Failure::Kind::kRemote,
-                    format("a device of %s acknowledged a message from %s and then lost it, so the job cannot go on "
-                           "safely. Look in the kernel log of %s for a device fault",
-                           receiver_.c_str(), sender_.c_str(), receiver_.c_str()));
+      throw Failure(
+          Failure::Kind::kRemote,
+          Warning(
+              Cause::kMessageLost,
+              format("a device of %s acknowledged a message from %s and then lost it, so the job cannot go on safely",
+                     receiver_.c_str(), sender_.c_str()),
+              "look in the kernel log of " + receiver_ + " for a device fault"));
 }
 
 size_t Connection::resume(Rails& rails) {

@@ -32,9 +32,10 @@ std::thread startThread(const char* name, Body body) {
       body();
     });
   } catch (const std::system_error& error) {
-    throw Failure(Failure::Kind::kShortage, format("cannot start a thread: %s. Raise the limit on processes (ulimit "
-                                                   "-u, or docker --pids-limit), or on memory (ulimit -v)",
-                                                   errorText(error.code().value()).c_str()));
+    throw Failure(
+        Failure::Kind::kShortage,
+        Warning(Cause::kOutOfResources, "cannot start a thread: " + errorText(error.code().value()),
+                "raise the limit on processes (ulimit -u, or docker --pids-limit), or on memory (ulimit -v)"));
   }
 }
 

@@ -27,7 +27,7 @@ Path::Path(Context& context, const ListedPath& listed, Probe& probe)
       quietSince_(context.loop.now()),
       pendingSince_(quietSince_) {
   requireWellFormed(alive(), "a path that was never probed");
-  // The probe's time may include a wait for a mend or for a lost packet, so it is measured again.
+  // The probe's time may include a wait for a repair or for a lost packet, so it is measured again.
   if (patience() > kLeastPatience) askForProof();
 }
 

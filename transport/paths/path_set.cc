@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "topology/warning_line.h"
 #include "topology/wording.h"
 
 namespace spark::inline paths {
@@ -134,14 +135,15 @@ std::optional<Verdict> PathSet::firstVerdict() {
 void PathSet::settle(Verdict verdict) {
   verdict_ = verdict;
   if (verdict == Verdict::kUnreachable) {
-    whyUnreachable_ = explainNoPath(scope_.local(), scope_.remote, search_->failures());
-    if (scope_.trafficClass != 0) whyUnreachable_.insert(0, format("in traffic class %u, ", scope_.trafficClass));
+    const Warning why = explainNoPath(scope_.local(), scope_.remote, search_->failures());
+    whyUnreachable_ =
+        lineOf(scope_.trafficClass == 0 ? why : why.after(format("in traffic class %u, ", scope_.trafficClass)));
   }
   std::ranges::stable_sort(paths_, {}, [&](const auto& path) { return search_->rank(path->candidate()); });
   publish();
   const auto tellBoth = [&](const Finding& finding) {
-    scope_.context.sayOnce(finding.line(), finding.serious());
-    scope_.link.send(Notice{finding.line(), finding.serious()});
+    scope_.context.sayOnce(finding.warning(), finding.serious());
+    scope_.link.send(Notice{lineOf(finding.warning()), finding.serious()});
   };
   if (verdict == Verdict::kRelayed)
     if (const std::optional<Finding> finding = explainRelay(scope_.local(), scope_.remote, search_->failures()))

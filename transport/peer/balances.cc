@@ -67,13 +67,14 @@ void Balances::check(Entry& entry) {
   entry.reportedAt = now;
   const Finding finding{
       .cause = Cause::kSlowHalf,
-      .evidence = format("the path to %s over %s is slow: while backlogged it carries %u%% of what its twin does",
-                         remote_.name.c_str(),
-                         describe(context_.local.summary(), remote_, entry.route.paths[slow]->candidate()).c_str(),
-                         100 * share / (Balance::kWhole - share)),
-      .cost = "traffic has been moved to the twin, and the port runs below its speed",
-      .remedy = "if no line here reports packet loss, reboot both hosts, or cut their power for a minute"};
-  context_.say(finding.line(), true);
+      .evidence =
+          format("the path to %s over %s is slow: under full load it carries only %u%% of what the other half does",
+                 remote_.name.c_str(),
+                 describe(context_.local.summary(), remote_, entry.route.paths[slow]->candidate()).c_str(),
+                 100 * share / (Balance::kWhole - share)),
+      .cost = "traffic has been moved to the other half, and the port runs below its speed",
+      .remedy = "unless another warning reports packet loss, reboot both hosts, or unplug their power for a minute"};
+  context_.say(finding.warning(), true);
 }
 
 }  // namespace spark::inline peer

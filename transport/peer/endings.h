@@ -35,7 +35,7 @@ Ending neverReached(const std::string& peer, const std::string& dialFailures);
 Ending neverAnswered(const std::string& peer, Duration waited);
 Ending stalled(const std::string& local, const std::string& peer, Duration waited, Liveness liveness, Verdict verdict);
 // In place of the last three while `shortage` explains them.
-Ending lacking(const std::string& local, const std::string& peer, const std::string& shortage);
+Ending lacking(const std::string& local, const std::string& peer, const Warning& shortage);
 Ending hopLost(const std::string& local, const std::string& peer);
 Ending outOfMemoryOn(const std::string& local);
 

@@ -1,5 +1,7 @@
 #include "transport/peer/endpoint.h"
 
+#include "topology/warning_line.h"
+
 #include <algorithm>
 #include <new>
 #include <utility>
@@ -122,7 +124,7 @@ void Endpoint::watchForStall(bool progress) {
   const bool mayBeBuilding = rails_.epoch() == 0 || (peer_.link.hasSocket() && paths_.route(0).exists());
   const Duration limit = mayBeBuilding ? context_.timeToBuild() : context_.settings.recoveryTimeout;
   if (stalledFor <= limit) return;
-  const std::optional<std::string> shortage = peer_.reporter.shortage();
+  const std::optional<Warning> shortage = peer_.reporter.shortage();
   end(shortage ? ending::lacking(peer_.localName(), peer_.host.name, *shortage)
                : ending::stalled(peer_.localName(), peer_.host.name, limit, peer_.liveness, paths_.verdict()));
 }
@@ -132,7 +134,7 @@ void Endpoint::watchForStall(bool progress) {
 void Endpoint::serveWithoutPath() {
   const bool mayStayUnused = context_.settings.ncclConnectsAtStart() && mayBeRing(context_.local.summary(), peer_.host);
   if (mayStayUnused && !waiting_) return rails_.park();
-  end(Failure(Failure::Kind::kSystem, paths_.whyUnreachable()));
+  end(Failure(Failure::Kind::kSystem, parseWarning(paths_.whyUnreachable(), Cause::kNoPath)));
 }
 
 void Endpoint::activate(Epoch epoch, RailSetup& setup) {
@@ -170,7 +172,7 @@ void Endpoint::describe(PeerStatus& status) {
   if (purpose_ != Purpose::kCallers) return;
   if (ending_) {
     const bool harmless = holder_ == Holder::kNobody || (ending_->cause == Ending::Cause::kClosedByPeer && !waiting_);
-    if (!harmless && status.failure.empty()) status.failure = ending_->failure.what();
+    if (!harmless && status.failure.empty()) status.failure = lineOf(ending_->failure.warning());
     return;
   }
   status.connections++;
@@ -238,7 +240,7 @@ void Endpoint::finish(const std::optional<Failure>& explanation) {
   if (connection_.hasOpenRequest()) rails_.halt();
   if (ending_) connection_.fail(ending_->failure);
   lingerUntil_ = context_.loop.now() + kLongestLinger;
-  sayClosed(explanation ? std::optional<std::string>(explanation->what()) : std::nullopt);
+  sayClosed(explanation ? std::optional(lineOf(explanation->warning())) : std::nullopt);
   account(lastCarried);
 }
 

@@ -69,7 +69,9 @@ PathSet& Peer::pathsToOpenIn(TrafficClass trafficClass) {
   if (ending_) throw Failure(ending_->failure);
   const auto tooMany = [&](size_t most, const char* what, const char* remedy) {
     return Failure(Failure::Kind::kUsage,
-                   format("more than %zu %s to %s. Use fewer %s", most, what, parts_.host.name.c_str(), remedy));
+                   Warning(Cause::kTooManyConnections,
+                           format("there are more than %zu %s to %s", most, what, parts_.host.name.c_str()),
+                           format("use fewer %s", remedy)));
   };
   if (senders_.size() >= kMaxConnections) throw tooMany(kMaxConnections, "connections", "communicators or channels");
   PathSet* paths = routing_.pathsIn(trafficClass, Routing::kMaxTrafficClasses);
@@ -153,8 +155,8 @@ void Peer::noteChanges(const LocalHost::Changes& changes) {
 
   const Time now = context_.loop.now();
   if (now < nextShortageNotice_ || !parts_.link.hasSocket() || !hasEndpoints()) return;
-  if (const std::optional<std::string> lacking = context_.shortage.text(now)) {
-    parts_.link.send(Shortage{*lacking});
+  if (const std::optional<Warning> lacking = context_.shortage.warning(now)) {
+    parts_.link.send(Shortage{lineOf(*lacking)});
     nextShortageNotice_ = now + kShortageNoticeGap;
   }
 }
@@ -170,7 +172,7 @@ void Peer::judgeLink() {
   ControlLink& link = parts_.link;
   const std::string& name = parts_.host.name;
   if (const int error = link.takePeerShortage())
-    parts_.reporter.notePeerShortage(systemFailure("cannot take a call from a peer", error).what());
+    parts_.reporter.notePeerShortage(systemFailure("cannot accept a connection from a peer", error).warning());
   parts_.liveness = judgeLiveness(link.gatherEvidence(), routing_.evidence());
   if (parts_.liveness == Liveness::kGone) return end(Stage::kEnded, ending::peerGone(name));
 
@@ -309,7 +311,7 @@ void Peer::end(Stage stage, const Ending& ending) {
 void Peer::endForLackOfMemory() {
   context_.loop.stayAlert();
   try {
-    if (!ending_) parts_.link.send(Goodbye{parts_.outOfMemory.failure.what()});
+    if (!ending_) parts_.link.send(Goodbye{lineOf(parts_.outOfMemory.failure.warning())});
     parts_.link.flush();
   } catch (const std::bad_alloc&) {
     parts_.link.hangUp();  // which is all that the peer will hear

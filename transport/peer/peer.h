@@ -7,6 +7,7 @@
 #include <memory>
 #include <optional>
 
+#include "topology/warning_line.h"
 #include "transport/peer/receive_endpoint.h"
 #include "transport/peer/routing.h"
 #include "transport/peer/send_endpoint.h"
@@ -63,8 +64,10 @@ class Peer {
   void handle(const Hello& hello);
   void handle(const Ping& /*answered by the link*/) {}
   void handle(const Goodbye& goodbye);
-  void handle(const Notice& notice) { context_.sayOnce(notice.line, notice.serious); }
-  void handle(const Shortage& shortage) { parts_.reporter.notePeerShortage(shortage.text); }
+  void handle(const Notice& notice) { context_.sayOnce(parseWarning(notice.line, Cause::kPeerFailed), notice.serious); }
+  void handle(const Shortage& shortage) {
+    parts_.reporter.notePeerShortage(parseWarning(shortage.text, Cause::kOutOfResources));
+  }
   void handle(const Open& open);
   void handle(const OpenHop& open);
   void handle(const Advert& advert) { parts_.relays.handle(parts_.link.remote().id, advert); }

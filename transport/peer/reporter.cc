@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <utility>
 
 #include "topology/wording.h"
@@ -12,61 +13,43 @@ namespace {
 // One fault has several effects, which belong in one line.
 constexpr Duration kGatherFor = 200ms;
 constexpr Duration kRefillGap = 30s;
-constexpr size_t kMostEvidence = 4;
 // Ranks finish at different times, so a job's last messages may well find their relay gone.
 constexpr Duration kTcpInPlaceOfRelayFor = 5s;
 // vLLM tries each of its groups as it makes it, and the first may be across a ring.
 constexpr Duration kTimeToMeetOtherRanks = 10s;
 
-std::string inClass(TrafficClass trafficClass) {
-  return trafficClass == 0 ? "" : format(" in traffic class %u", trafficClass);
+std::string capitalised(std::string clause) {
+  if (!clause.empty()) clause[0] = static_cast<char>(std::toupper(static_cast<unsigned char>(clause[0])));
+  return clause;
 }
 
-struct EvidenceOf {
-  const HostSummary& local;
+// For a fault that the job has already got round.
+std::string ifItHappensAgain(const std::string& peer) { return "if this happens again, run spark-net doctor " + peer; }
 
-  std::string operator()(const incident::PathLost& lost) const {
-    const std::string text = lost.evidence + inClass(lost.trafficClass);
-    return lost.heldFor == 0s ? text
-                              : text + " (it keeps failing, so it is held back for " + inSeconds(lost.heldFor) + ")";
-  }
-  std::string operator()(const incident::NoPathAgain& /*incident*/) const {
-    return "no RDMA path was found, though there was one earlier";
-  }
-  std::string operator()(const incident::LinkLost& /*incident*/) const {
-    return "it answers on none of its addresses, so the control link is lost";
-  }
-  std::string operator()(const incident::RailsRebuilt& rebuilt) const {
-    return rebuilt.evidence + ", so the connection was rebuilt";
-  }
-  std::string operator()(const incident::RelayAvoided& avoided) const {
-    return format("the relay through %s keeps failing (%s), so a connection prefers other ways for %s",
-                  avoided.middles.c_str(), avoided.evidence.c_str(), inSeconds(avoided.avoidedFor).c_str());
-  }
-  std::string operator()(const incident::PathAvoided& avoided) const {
-    return format("%s: the QPs of one connection keep failing (%s), so it prefers other paths for %s",
-                  halfOfHost(local, avoided.half).c_str(), avoided.evidence.c_str(),
-                  inSeconds(avoided.avoidedFor).c_str());
-  }
-};
+std::string usualFix(const Situation& situation, const std::string& peer) {
+  if (!situation.degraded()) return ifItHappensAgain(peer);
+  const auto hasNoCable = [](const Carriage& carriage) { return carriage.verdict == Verdict::kRelayed; };
+  if (!situation.linkLost && std::ranges::all_of(situation.classes, hasNoCable))
+    return "check that the ranks on the hosts between them still run, and see their logs";
+  return std::string(kCheckTheCable) + ". The link is used again automatically once it works";
+}
+
+// The worst that holds of a degraded situation, if that is more than a lost path.
+std::optional<Warning> worstOf(const Situation& situation, const std::string& peer) {
+  if (situation.linkLost) return Warning(Cause::kControlLinkLost, "the control link to " + peer + " is lost", kNoFix);
+  if (situation.has(Route::Kind::kNone))
+    return Warning(Cause::kAllPathsLost, "every path to " + peer + " is lost", kNoFix);
+  if (situation.has(Route::Kind::kTcp) || situation.lag == Lag::kOnTcp)
+    return Warning(Cause::kTcpFallback, "traffic to " + peer + " has fallen back to TCP, which is far slower than RDMA",
+                   kNoFix);
+  return std::nullopt;
+}
 
 }  // namespace
 
-bool Situation::has(Route::Kind kind) const { return std::ranges::count(classes, kind, &Carriage::kind) > 0; }
-
-bool Situation::degraded() const {
-  return linkLost || lag != Lag::kNone || std::ranges::any_of(classes, &Carriage::fewerThanBefore);
-}
-
 void Reporter::note(const Incident& incident) {
-  std::string evidence = std::visit(EvidenceOf{context_.local.summary()}, incident);
+  evidence_.add(incident, context_.local.summary(), remote_.name);
   context_.loop.stayAlert();
-  if (std::ranges::count(evidence_, evidence) > 0) return;
-  if (evidence_.size() < kMostEvidence) {
-    evidence_.push_back(std::move(evidence));
-  } else {
-    evidenceLeftOut_++;
-  }
 }
 
 void Reporter::noteTcpPayload(const Contact& used, Verdict verdict) {
@@ -94,13 +77,13 @@ void Reporter::warnOfTcp() {
   const bool mayUseTreeOrPat = context_.history.algorithms != AlgorithmsUsed::kOnlyRing;
   const Finding finding = explainTcp(context_.local.summary(), remote_, tcpContact_,
                                      {mayUseTreeOrPat, context_.settings.relay, shortage()});
-  context_.sayOnce(finding.line(), finding.serious());
+  context_.sayOnce(finding.warning(), finding.serious());
 }
 
-std::optional<std::string> Reporter::shortage() const {
+std::optional<Warning> Reporter::shortage() const {
   const Time now = context_.loop.now();
-  if (const auto text = context_.shortage.text(now)) return "on " + hostName(context_.local.summary()) + ", " + *text;
-  if (const auto text = peerShortage_.text(now)) return "on " + hostName(remote_) + ", " + *text;
+  if (const auto ours = context_.shortage.warning(now)) return ours->onHost(hostName(context_.local.summary()));
+  if (const auto theirs = peerShortage_.warning(now)) return theirs->onHost(hostName(remote_));
   return std::nullopt;
 }
 
@@ -113,7 +96,7 @@ void Reporter::serve(const Situation& situation, Audience audience) {
   if (tcpWarning_ == TcpWarning::kUnlessRelayed && loop.now() - tcpPayload_->first >= kTimeToMeetOtherRanks)
     warnOfTcp();
   if (!reported_) {
-    say(describe(situation), Audience::kDebugLog);
+    context_.inform("peer " + remote_.name + ": " + describe(situation));
     reported_ = situation;
   }
 
@@ -131,20 +114,12 @@ void Reporter::serve(const Situation& situation, Audience audience) {
     loop.stayAlert();
     if (!loop.reachedOrWakeAt(*changedAt_ + kGatherFor)) return;
   }
-  if (!situation.degraded() && !reported_->degraded() && evidence_.empty()) audience = Audience::kDebugLog;
-  if (audience == Audience::kStderr && !mayPrint()) return;
-
-  std::string line = reported_->degraded() && !situation.degraded() ? "mended" : "paths changed";
-  if (!evidence_.empty()) line = standingCause_ = takeEvidence();
-  if (!changed) line = "still degraded after: " + standingCause_;
-  line += ". Now running on " + describe(situation);
-  const auto hasNoCable = [](const Carriage& carriage) { return carriage.verdict == Verdict::kRelayed; };
-  if (const std::optional<std::string> lacking = shortage(); lacking && situation.degraded()) {
-    line += ". Meanwhile " + *lacking;
-  } else if (situation.degraded() && (situation.linkLost || !std::ranges::all_of(situation.classes, hasNoCable))) {
-    line += ". Check the cable, link and addresses on both hosts; what is mended rejoins by itself";
+  if (!situation.degraded() && !reported_->degraded() && evidence_.empty()) {
+    context_.inform("peer " + remote_.name + ": the paths have changed, and " + describe(situation));
+  } else {
+    if (audience == Audience::kStderr && !mayPrint()) return;
+    context_.say(explainChange(*reported_, situation), audience == Audience::kStderr);
   }
-  say(line, audience);
   reported_ = situation;
   reportedAt_ = loop.now();
   changedAt_.reset();
@@ -152,35 +127,77 @@ void Reporter::serve(const Situation& situation, Audience audience) {
 
 void Reporter::finish(Audience audience) {
   if (tcpWarning_ == TcpWarning::kUnlessRelayed) warnOfTcp();
-  if (!evidence_.empty()) say(takeEvidence(), audience);
+  if (evidence_.empty()) return;
+  Warning warning = evidence_.take(reported_.value_or(Situation{}));
+  if (warning.fix.empty()) warning.fix = ifItHappensAgain(remote_.name);
+  context_.say(warning, audience == Audience::kStderr);
 }
 
+Warning Reporter::explainChange(const Situation& before, const Situation& situation) {
+  const std::string connection = "the connection to " + remote_.name;
+  if (!evidence_.empty()) {
+    const Warning lost = evidence_.take(situation);
+    standingCause_ = lost.problem;
+    return withStateAndFix(lost, situation);
+  }
+  if (!situation.degraded() || situation.betterThan(before)) {
+    const char* extent = situation.degraded() ? " has partly recovered. " : " has recovered. ";
+    return {Cause::kPathRestored, connection + extent + capitalised(describe(situation)), kNoFix};
+  }
+  Warning warning =
+      worstOf(situation, remote_.name).value_or(Warning(Cause::kPathLost, connection + " is degraded", kNoFix));
+  if (situation == before)
+    warning.problem = connection + " is still degraded" + (standingCause_.empty() ? "" : ", because " + standingCause_);
+  return withStateAndFix(warning, situation);
+}
+
+Warning Reporter::withStateAndFix(Warning warning, const Situation& situation) const {
+  warning.problem += ". " + capitalised(describe(situation));
+  if (situation.degraded()) {
+    if (const std::optional<Warning> lacking = shortage()) return lacking->after(warning.problem + ". Meanwhile ");
+    if (const std::optional<Warning> worst = worstOf(situation, remote_.name)) warning.cause = worst->cause;
+  }
+  if (warning.fix.empty()) warning.fix = usualFix(situation, remote_.name);
+  return warning;
+}
+
+// Classes that run on the same thing share a clause.
 std::string Reporter::describe(const Situation& situation) const {
-  std::vector<std::string> parts;
-  for (const Carriage& carriage : situation.classes) parts.push_back(describe(carriage, situation));
+  std::vector<std::pair<std::string, std::set<TrafficClass>>> groups;
+  for (const Carriage& carriage : situation.classes) {
+    const std::string predicate = describe(carriage, situation);
+    auto group = std::ranges::find_if(groups, [&](const auto& seen) { return seen.first == predicate; });
+    if (group == groups.end()) group = groups.insert(group, {predicate, {}});
+    group->second.insert(carriage.trafficClass);
+  }
+  std::vector<std::string> clauses;
+  clauses.reserve(groups.size());
+  for (const auto& [predicate, classes] : groups) {
+    const std::string named = situation.nameClasses(classes);
+    clauses.push_back(format("%s%s %s", named.empty() ? "traffic" : "data", named.c_str(), predicate.c_str()));
+  }
   constexpr std::array kLags{"", ", but some connections run on one half", ", but some connections are relayed",
                              ", but some connections run on TCP"};
-  return join(parts, "; and on ") + kLags.at(static_cast<size_t>(situation.lag));
+  return join(clauses, "; ") + kLags.at(static_cast<size_t>(situation.lag));
 }
 
+// It completes "traffic ...".
 std::string Reporter::describe(const Carriage& carriage, const Situation& situation) const {
-  const std::string suffix = inClass(carriage.trafficClass);
   if (carriage.kind == Route::Kind::kRdma) {
     std::vector<std::string> paths;
     for (const Candidate& path : carriage.paths)
       paths.push_back(topology::describe(context_.local.summary(), remote_, path));
-    return join(paths, " and ") + suffix;
+    return "now uses " + join(paths, " and ");
   }
   if (carriage.kind == Route::Kind::kRelay)
-    return "RDMA relayed through " + join(carriage.relays, ", and through ") + suffix;
+    return "now uses RDMA relayed through " + join(carriage.relays, ", and through ");
   if (carriage.kind == Route::Kind::kTcp && !situation.linkLost) {
-    if (!situation.workingTcp) return "nothing yet" + suffix + "; trying TCP";
-    return "TCP to " + situation.workingTcp->address.text() + " (" + situation.workingTcp->interface + ")" + suffix;
+    if (!situation.workingTcp) return "is paused while the plugin tries TCP";
+    return "now uses TCP to " + situation.workingTcp->address.text() + " (" + situation.workingTcp->interface + ")";
   }
   const bool mayHaveFrozen = situation.linkLost && !shortage();
-  return format("nothing%s%s; waiting up to %s for a path", suffix.c_str(),
-                mayHaveFrozen ? ", so the host may have frozen or lost power" : "",
-                inSeconds(context_.settings.recoveryTimeout).c_str());
+  return "has stopped, and waits up to " + inSeconds(context_.settings.recoveryTimeout) + " for a path" +
+         (mayHaveFrozen ? ". That host may have frozen or lost power" : "");
 }
 
 // Changes that find no line left are gathered into the next, so the log always ends with the true state.
@@ -191,15 +208,6 @@ bool Reporter::mayPrint() {
   if (linesLeft_ == 0) return false;
   linesLeft_--;
   return true;
-}
-
-std::string Reporter::takeEvidence() {
-  if (evidenceLeftOut_ > 0) evidence_.push_back(format("and %zu more", std::exchange(evidenceLeftOut_, 0)));
-  return join(std::exchange(evidence_, {}), "; ");
-}
-
-void Reporter::say(const std::string& text, Audience audience) {
-  context_.say("peer " + remote_.name + ": " + text, audience == Audience::kStderr);
 }
 
 }  // namespace spark::inline peer

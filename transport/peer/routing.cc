@@ -53,7 +53,7 @@ void Routing::Class::takeStock() {
   if (inUse.empty()) return routing_.peer_.reporter.note(incident::NoPathAgain{});
   if (routing_.peer_.host.hostId == context.local.summary().hostId) return;
   for (const Finding& finding : hostFindings(context.local.snapshot(), context.settings))
-    context.sayOnce(finding.line(context.local.summary().name), finding.serious());
+    context.sayOnce(finding.warning().onHost(context.local.summary().name), finding.serious());
 }
 
 std::vector<PathStatus> Routing::Class::status() const {

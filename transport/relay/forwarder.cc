@@ -21,9 +21,10 @@ void Forwarder::add(const OpenHop& open, Hop in) {
   const auto inLane = [&](const Passage& passage) { return passage.open.pipe.lane == open.pipe.lane; };
   if (!context_.settings.relay) return in->end(Failure(Failure::Kind::kRemote, "NCCL_SPARK_RELAY is off on " + name));
   if (static_cast<size_t>(std::ranges::count_if(passages_, inLane)) == kMaxConnections)
-    return in->end(Failure(Failure::Kind::kRemote,
-                           format("%s relays %zu connections, which is its limit. Use fewer communicators or channels",
-                                  name.c_str(), kMaxConnections)));
+    return in->end(Failure(Failure::Kind::kRemote, Warning(Cause::kTooManyConnections,
+                                                           format("%s relays %zu connections, which is its limit",
+                                                                  name.c_str(), kMaxConnections),
+                                                           "use fewer communicators or channels")));
   const std::vector<ProcessId>& route = open.pipe.route;
   passages_.emplace_back(context_, open, Ends(mesh_.nameOf(route.front()), mesh_.nameOf(route.back())), std::move(in));
 }

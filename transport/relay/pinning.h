@@ -25,7 +25,7 @@ class Pinning {
     if (!job_->finished) return false;
     if (!job_->failure) return true;
     context_.noteIfShortage(*job_->failure);
-    throw Failure(job_->failure->kind(), "on " + context_.local.summary().name + ", " + job_->failure->what());
+    throw Failure(job_->failure->kind(), job_->failure->warning().onHost(context_.local.summary().name));
   }
   const RelayBuffer& buffer() const { return **buffer_; }
 

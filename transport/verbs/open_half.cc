@@ -72,7 +72,8 @@ Failure OpenHalf::failure(const char* call, int error) {
   if (error == EIO) checkVanished();
   const std::string what = format("%s on %s", call, name().c_str());
   if (error != ENOMEM || memlockAdvice_.empty()) return systemFailure(what, error);
-  return {Failure::Kind::kShortage, what + ": " + errorText(error) + "; " + memlockAdvice_, error};
+  return {Failure::Kind::kShortage,
+          Warning::fromText(Cause::kMemlockLow, memlockAdvice_).after(what + ": " + errorText(error) + "; "), error};
 }
 
 }  // namespace spark::inline verbs

@@ -61,7 +61,8 @@ void Registry::registerOn(const std::shared_ptr<OpenHalf>& half, Registration& r
     region = pin(half, registration);
   } catch (const Failure& failure) {
     if (failure.errorNumber() != ENOMEM || memlockAdvice_.empty()) throw;
-    throw Failure(failure.kind(), "cannot pin NCCL's buffers: " + memlockAdvice_, ENOMEM);
+    throw Failure(failure.kind(),
+                  Warning::fromText(Cause::kMemlockLow, memlockAdvice_).after("cannot pin NCCL's buffers: "), ENOMEM);
   }
   const uint32_t key = registration.writable_ ? region->remoteKey() : region->localKey();
   registration.keys_[half->slot()].store(key, std::memory_order_relaxed);

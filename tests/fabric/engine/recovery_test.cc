@@ -39,7 +39,7 @@ const std::vector<Fault> kFaults{
     {"AddressMovesIndex", 3s, 2, kAddressLost, [](Node& node, bool on) { on ? setAddresses(node, on, "") : void(); }},
     {"AddressChanges", 3s, 2, kAddressLost, [](Node& node, bool on) { setAddresses(node, on, "192.168.100.77/24"); }},
     {"CablePulled", 5s, 0, "went down", [](Node& node, bool on) { node.port(0).setPlugged(!on); }},
-    {"DevicesVanish", 5s, 0, "vanished or reported a fatal error",
+    {"DevicesVanish", 5s, 0, "disappeared or reported a fatal error",
      [](Node& node, bool on) { node.setDevicesPresent(!on); }},
     {"WireLosesJumboFrames", 6s, 2, kSilence,
      [](Node& node, bool on) { node.port(0).segment->mtu = on ? 1500 : 9216; }},
@@ -49,7 +49,7 @@ const std::vector<Fault> kFaults{
 bool explains(const RecordingLog& log, const Fault& fault, const Node& node) {
   // Either end may be the first to miss an acknowledgement.
   const std::string host = fault.evidence == kSilence ? "spark-" : node.name + ": ";
-  const std::string route = fault.railsMeanwhile == 0 ? "Now running on TCP to " : "Now running on roce";
+  const std::string route = fault.railsMeanwhile == 0 ? "Traffic now uses TCP to " : "Traffic now uses roce";
   return std::any_of(log.alerts.begin(), log.alerts.end(), [&](const RecordingLog::Line& line) {
     const size_t evidence = line.text.find(fault.evidence, line.text.find("rocep1s0f0 of " + host));
     return line.text.find(route, evidence) != std::string::npos;
@@ -170,7 +170,7 @@ TEST(Recovery, ACommunicatorMadeDuringAFaultRecoversLikeTheOneBefore) {
   const Flow& flow = pair.start();
   EXPECT_TRUE(flow.route().tcp);
   pair.world.runFor(1s);
-  EXPECT_EQ(pair.alertsWith("Now running on TCP"), 2) << pair.transcript();
+  EXPECT_EQ(pair.alertsWith("Traffic now uses TCP"), 2) << pair.transcript();
   pair.a.port(0).setPlugged(true);
   EXPECT_TRUE(pair.awaitRails(flow, 2, 5s));
   EXPECT_EQ(pair.finish(), "");
@@ -182,8 +182,8 @@ TEST(Recovery, TheLogDoesNotClaimTcpUntilItWorks) {
   for (Netdev* netdev : {&pair.a.management(), &pair.a.wifi()}) netdev->setUp(false);
   pair.a.port(0).setPlugged(false);
   pair.world.runFor(10s);
-  EXPECT_EQ(pair.alertsWith("running on TCP"), 0) << pair.transcript();
-  EXPECT_GE(pair.alertsWith("running on nothing"), 2);
+  EXPECT_EQ(pair.alertsWith("now uses TCP"), 0) << pair.transcript();
+  EXPECT_GE(pair.alertsWith("has stopped, and waits up to"), 2);
   EXPECT_EQ(pair.abort(), "");
 }
 
@@ -257,7 +257,7 @@ TEST(Recovery, AFlappingPathIsHeldBackAndCannotFloodTheLog) {
     pair.world.runFor(500ms);
   }
   EXPECT_LT(flow.route().epoch, 30) << pair.transcript();
-  EXPECT_GE(pair.alertsWith("held back"), 1);
+  EXPECT_GE(pair.alertsWith("again, so it will not be used for"), 1);
   EXPECT_LE(pair.rank(0).log.alerts.size(), 30);
   EXPECT_TRUE(pair.awaitRails(flow, 2, 3min));
   EXPECT_EQ(pair.finish(), "");

@@ -139,7 +139,7 @@ TEST(Relay, ARingOrATriangleThatLosesACableGoesTheOtherWayAndTakesItBack) {
       EXPECT_EQ(flow.route().middles, order.size() - 2) << job.transcript();
       EXPECT_LT(flow.takeLongestStall(), silently ? 5s : 1s);
       EXPECT_EQ(job.tcpPayload(), 0U);
-      EXPECT_GE(job.rank(0).log.alertsWith("Now running on RDMA relayed through"), 1U) << job.transcript();
+      EXPECT_GE(job.rank(0).log.alertsWith("Traffic now uses RDMA relayed through"), 1U) << job.transcript();
 
       cut(false);
       job.world.runFor(5s);
@@ -243,7 +243,7 @@ TEST(Relay, WithACableOutSaysThatTheMiddleHasGoneOnlyIfTheJobGoesOn) {
   EXPECT_EQ(job.alerts(), before) << job.transcript();
   job.addFlow(0, 1, kSteady);
   job.world.runFor(7s);
-  EXPECT_EQ(job.alertsWith("Now running on TCP"), 2U) << job.transcript();
+  EXPECT_EQ(job.alertsWith("Traffic now uses TCP"), 2U) << job.transcript();
   EXPECT_EQ(job.abort(), "");
 }
 
@@ -289,7 +289,9 @@ TEST(Relay, AMiddleThatCannotPinItsBuffersIsNamedAndAvoided) {
   job.world.runFor(1s);
   EXPECT_EQ(job.forwardedBy(1), 0U);
   EXPECT_EQ(job.tcpPayload(), 0U);
-  EXPECT_EQ(job.rank(0).log.alertsWith("the relay through spark-1 keeps failing (on spark-1, "), 1U)
+  EXPECT_EQ(job.rank(0).log.alertsWith(
+                "through spark-1 keeps failing, so a connection prefers other routes for 10 s (on spark-1, "),
+            1U)
       << job.transcript();
   EXPECT_EQ(job.finish(), "");
 }
@@ -301,7 +303,8 @@ TEST(Relay, AnOnlyMiddleThatRefusesIsNotSaidToBeAbsentOrInUse) {
   job.world.runFor(25s);
   EXPECT_GT(job.tcpPayload(), 0U);
   EXPECT_GE(job.rank(0).log.alertsWith("on spark-1, ibv_reg_mr"), 1U) << job.transcript();
-  EXPECT_EQ(job.alertsWith("some connections run on TCP"), job.alertsWith("Now running on")) << job.transcript();
+  EXPECT_GE(job.rank(0).log.alertsWith("run on TCP. Fix: free some memory"), 1U) << job.transcript();
+  EXPECT_EQ(job.alertsWith("some connections run on TCP"), job.alertsWith("Traffic now uses")) << job.transcript();
   EXPECT_EQ(job.alertsWith("no rank of this job relays"), 0U);
   EXPECT_EQ(job.finish(), "");
 }

@@ -133,7 +133,7 @@ TEST(OutOfLockedMemory, ABusyConnectionThatCannotTakeASecondHalfKeepsItsRailsAnd
   EXPECT_EQ(flow.route().epoch, 1);
   for (const Rank& rank : pair.ranks)
     EXPECT_EQ(rank.log.alertsWith("but some connections run on one half") > 0, true) << pair.transcript();
-  EXPECT_EQ(pair.alertsWith("Check the cable"), 0) << pair.transcript();
+  EXPECT_EQ(pair.alertsWith("check the cable"), 0) << pair.transcript();
   EXPECT_EQ(pair.finish(), "");
 }
 

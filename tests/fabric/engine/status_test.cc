@@ -91,7 +91,7 @@ TEST(EngineStatus, ShowsAHalfGoSilentBeLostAndReturn) {
   EXPECT_EQ(pathsThatAre(PathStatus::State::kLost, peerOf(pair.rank(0))), 0U);
   const std::vector<StateChange> changes = pair.rank(0).status().changes;
   ASSERT_GE(changes.size(), 3U);
-  EXPECT_NE(changes.back().line.find("mended"), std::string::npos);
+  EXPECT_NE(changes.back().line.find("has recovered"), std::string::npos);
   EXPECT_LT(changes.back().ago, changes.front().ago);
   EXPECT_EQ(pair.finish(), "");
 }

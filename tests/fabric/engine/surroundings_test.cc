@@ -57,7 +57,7 @@ TEST(Surroundings, AnAddressThatKeepsVanishingIsNotWorthLeavingAWorkingPathFor) 
     EXPECT_LE(flow.route().epoch, presentAtFirst ? 3 : 1) << pair.transcript();
     EXPECT_EQ(flow.route().rails.size(), 2);
     EXPECT_LE(pair.rank(0).log.alerts.size(), presentAtFirst ? 1 : 0) << pair.transcript();
-    EXPECT_EQ(pair.alertsWith("Check the cable"), 0) << pair.transcript();
+    EXPECT_EQ(pair.alertsWith("check the cable"), 0) << pair.transcript();
 
     tryDhcp(true);
     pair.world.runFor(10min);

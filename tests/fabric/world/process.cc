@@ -137,7 +137,8 @@ std::shared_ptr<Job> Process::start(Pool pool, std::function<void()> work) {
   auto job = std::make_shared<Job>();
   if (killed_) return job;
   if (outOfThreads) {
-    job->failure = Failure(Failure::Kind::kShortage, "cannot start a thread: Raise the limit on processes (ulimit -u)");
+    job->failure =
+        Failure(Failure::Kind::kShortage, "cannot start a thread. Fix: raise the limit on processes (ulimit -u)");
     job->finished = true;
     wake();
     return job;

@@ -10,6 +10,7 @@
 
 #include "tests/fabric/model/nic.h"
 #include "tests/fabric/world/sockets.h"
+#include "topology/warning_line.h"
 #include "transport/context/platform.h"
 
 namespace spark::fabric {
@@ -24,7 +25,7 @@ class RecordingLog final : public Log {
   RecordingLog(const Clock& clock, std::string name) : clock_(clock), name_(std::move(name)) {}
 
   void info(const std::string& line) override { record(infos, "info", line); }
-  void alert(const std::string& line) override { record(alerts, "ALERT", line); }
+  void alert(const Warning& warning) override { record(alerts, "ALERT", lineOf(warning)); }
 
   size_t alertsWith(const std::string& part) const { return count(alerts, part); }
   size_t infosWith(const std::string& part) const { return count(infos, part); }

@@ -153,7 +153,7 @@ TEST_F(Doctor, NamesAHalfWithNoAddressAndItsRemedyMendsIt) {
 
 TEST_F(Doctor, NamesAWireThatDropsJumboFrames) {
   prepare("WireDropsJumboFrames");
-  EXPECT_TRUE(mentions(expectOnly("jumbo-frames-dropped").output, "stepped down to 1024"));
+  EXPECT_TRUE(mentions(expectOnly("jumbo-frames-dropped").output, "lowered the RDMA MTU to 1024"));
   noteTime();
 }
 
@@ -188,7 +188,7 @@ TEST_F(Doctor, NamesArpFluxAndItsRemedyMendsIt) {
 TEST_F(Doctor, NamesASlowHalf) {
   prepare("SubnetPerHalf");
   guest(1).shape(kPort0B, kHalfMbps / 8);
-  EXPECT_TRUE(mentions(doctor().output, "a half is slow with clean counters between"));
+  EXPECT_TRUE(mentions(doctor().output, "a half is slow, although its counters show no errors, between"));
 }
 
 TEST_F(Doctor, NamesAFirewall) {

@@ -79,7 +79,7 @@ std::vector<Fault> faults() {
       {"AddressesRemoved", 3s, readdress({}), readdress({11}), both, halfB},
       {"AddressesChanged", 3s, readdress({111}), nothing, both, halfB},
       {"AddressesAtAnotherGidIndex", 3s, readdress({111, 11}), nothing, both, halfB},
-      {"OnlyCablePulled", 5s, setPlugged(false), setPlugged(true), {}, "Now running on TCP to "},
+      {"OnlyCablePulled", 5s, setPlugged(false), setPlugged(true), {}, "Traffic now uses TCP to "},
       {"OneOfTwoCablesPulled", 5s, setPlugged(false), swapCables, {kPort1A, kPort1B}, halfB, "TwoCables"},
       {"ControlLinkReset", kNoStall, onReceiver("ss --kill --tcp state established | grep -q ':[0-9]'"), nothing, both},
       {"ManagementNetworkSilent", kNoStall, drop(kManagement, true, true), drop(kManagement, false, false), both},

@@ -80,7 +80,7 @@ TEST_F(Health, AFrozenHostIsNamedAndLosesNothing) {
   load(traffic);
   guest(1).setFrozen(true);
   figureAtMost("named after", timeUntilSaid(traffic.sender(), guest(1).hostName()).count(), 10, "s");
-  timeUntilSaid(traffic.sender(), "the host may have frozen");
+  timeUntilSaid(traffic.sender(), "That host may have frozen");
   guest(1).setFrozen(false);
   traffic.waitUntilCarriedBy({kPort0A, kPort0B});
   traffic.finish();

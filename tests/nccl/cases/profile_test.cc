@@ -60,8 +60,8 @@ TEST_F(ProfiledJob, WhoseRanksHaveDifferentOnesFailsAndNamesBoth) {
        run({2, "create all-reduce=4 destroy", {{kProfileVariable, ours}}, {{kProfileVariable, theirs}}})) {
     EXPECT_NE(rank.status, 0);
     EXPECT_PRED2(contains, rank.errors,
-                 "host0 has the one that ends in " + ours.substr(ours.size() - 8) +
-                     " and host1 has the one that ends in " + theirs.substr(theirs.size() - 8));
+                 "host0 has the profile that ends in " + ours.substr(ours.size() - 8) +
+                     " and host1 has the profile that ends in " + theirs.substr(theirs.size() - 8));
   }
 }
 

@@ -154,7 +154,7 @@ TEST_F(ForumRecipe, PassesOnBothHalvesAndIsToldOnceToDropItsChannelMinimum) {
     expectEvenHalves(rank);
     ASSERT_EQ(rank.alerts().size(), 1) << rank.errors;
     EXPECT_PRED2(contains, rank.alerts()[0], "MiB");
-    EXPECT_PRED2(contains, rank.alerts()[0], "delete NCCL_MIN_NCHANNELS");
+    EXPECT_PRED2(contains, rank.alerts()[0], "unset NCCL_MIN_NCHANNELS");
   }
 }
 

@@ -203,7 +203,7 @@ TEST_F(Tune, RefusesBadOptionsBeforeItLogsIn) {
                                                   {{"--budget", "0"}, "--budget is 0"},
                                                   {{"--image=--privileged"}, "is not an image"},
                                                   {{"--plot", "/nowhere/a.svg"}, "cannot write"},
-                                                  {{"--profile", "none"}, "goes with --save"},
+                                                  {{"--profile", "none"}, "needs --save"},
                                                   {{"--save", "--profile", "spark1/ranks2"}, "is damaged"}}) {
     Words all = words;
     all.emplace_back("unreachable");

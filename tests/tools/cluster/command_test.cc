@@ -159,8 +159,8 @@ TEST_F(ClusterCommand, TheHeadsVariablesReachEveryHost) {
   set("NCCL_IB_HCA", "rocep1s0f1");
   const Ending ending = run("doctor node1 --no-traffic");
   unsetenv("NCCL_IB_HCA");
-  EXPECT_TRUE(
-      says(ending.output, {"of its own: NCCL_IB_HCA", "hca-list-wrong on node0, node1", "both halves, MTU 4096"}));
+  EXPECT_TRUE(says(ending.output,
+                   {"does not set them: NCCL_IB_HCA", "hca-list-wrong on node0, node1", "both halves, MTU 4096"}));
 }
 
 TEST_F(ClusterCommand, BadUsageAndBadHostsGetTheirRemedy) {

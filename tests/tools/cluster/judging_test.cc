@@ -209,8 +209,9 @@ TEST(ClusterCabling, NoPath) {
   Recorded cluster = Recorded::pair();
   cluster.wires.clear();
   const Finding finding = only(cluster.survey(), "no-path");
-  EXPECT_TRUE(says(finding.evidence, {"no RDMA path between spark1 and spark2", "found no neighbour"}));
-  EXPECT_TRUE(finding.remedy.starts_with("most likely no cable or switch joins") && finding.remedy.ends_with("VLANs"));
+  EXPECT_TRUE(says(finding.evidence, {"no RDMA path between spark1 and spark2", "Most likely no cable or switch joins",
+                                      "found no neighbour"}));
+  EXPECT_TRUE(finding.remedy.starts_with("check where each cable leads") && finding.remedy.ends_with("VLANs"));
 }
 
 TEST(ClusterCabling, TwoIslandsAreNotARing) {
@@ -369,8 +370,8 @@ TEST(ClusterSpeed, SlowHalfWithCleanCounters) {
     if (usesHalfB(trial)) sample.mbps = (isAloneOnB(trial) ? 13000 : 122000) * (flow == kBothWays ? 2 : 1);
   });
   EXPECT_EQ(only(survey, "slow-half").evidence,
-            "a half is slow with clean counters between roceP2p1s0f0 on spark1 and roceP2p1s0f0 on spark2: 13.0 Gb/s "
-            "from spark1, where PCIe and the wire allow 111 Gb/s");
+            "a half is slow, although its counters show no errors, between roceP2p1s0f0 on spark1 and roceP2p1s0f0 on "
+            "spark2: 13.0 Gb/s from spark1, where PCIe and the cable allow 111 Gb/s");
 }
 
 TEST(ClusterSpeed, BothHalvesSlowOneWay) {
@@ -426,7 +427,8 @@ TEST(ClusterSpeed, WithNoPcieLinkHalvesAreComparedOnlyWithEachOther) {
   EXPECT_TRUE(isUnchecked(even, "measured speed"));
   const Survey uneven =
       cluster.survey([](auto&, const Trial& trial, Flow, Sample& sample) { sample.mbps = isAloneOnB(trial) ? 2 : 16; });
-  EXPECT_TRUE(says(only(uneven, "slow-half").evidence, {"2.0 Mb/s from spark1, where its twin carries 16.0 Mb/s"}));
+  EXPECT_TRUE(
+      says(only(uneven, "slow-half").evidence, {"2.0 Mb/s from spark1, where the other half carries 16.0 Mb/s"}));
 }
 
 TEST(ClusterSpeed, AHostThatBecomesBusyDoesNotMakeTheLaterHalfSlow) {

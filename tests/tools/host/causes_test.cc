@@ -39,10 +39,16 @@ std::vector<FixtureRow> fixtureRows() {
       {"half-without-address", "half-without-address", kAdvice, {"192.168.101.10/24 dev enP2p1s0f0np0"}},
       {"half-without-ipv6", "half-without-address", kProblem, {"RoCE v1", "192.168.101.10/24"}},
       {"halves-bonded", "halves-bonded", kProblem, {"ip link delete dev bond0", "bonds.bond0=null"}},
-      {"hca-list-of-one-half", "hca-list-omits-half", kProblem, {"twin roceP2p1s0f0", "    unset NCCL_IB_HCA"}},
+      {"hca-list-of-one-half",
+       "hca-list-omits-half",
+       kProblem,
+       {"roceP2p1s0f0, the other half", "    unset NCCL_IB_HCA"}},
       {"hca-list-of-other-port", "hca-list-wrong", kProblem, {"rocep1s0f1", "    unset NCCL_IB_HCA"}},
       {"link-flaps", "link-flaps", kAdvice, {"57 times"}},
-      {"many-channels", "channels-raised", kProblem, {"588 MiB instead of 147", "    unset NCCL_MIN_NCHANNELS"}},
+      {"many-channels",
+       "channels-raised",
+       kProblem,
+       {"588 MiB of memory instead of 147", "    unset NCCL_MIN_NCHANNELS"}},
       {"mtu-1500", "mtu-small", kAdvice, {"92.6%", "enp1s0f0np0 mtu 9000", "enP2p1s0f0np0 mtu 9000"}},
       {"nccl-2.28.9", "nccl-release-faulty", kProblem, {"20 minutes", "2.29.3", "libnccl2"}},
       {"nccl-2.30.4-running", "nccl-release-faulty", kProblem, {"loads its weights", "2.30.7"}},
@@ -144,8 +150,7 @@ TEST(HostCauses, VariablesAreReadAsNcclReadsThem) {
 }
 
 TEST(HostCauses, EveryIdIsInTheManualAndNoReleasedOneIsLost) {
-  std::string manual;
-  for (const std::string& page : listFolder(sourcePath("docs"))) manual += readText(sourcePath("docs/" + page));
+  const std::string manual = readText(sourcePath("docs/troubleshooting.md"));
   Texts ids;
   for (const CauseFacts& facts : allCauses()) {
     EXPECT_NE(manual.find(format("`%s`", facts.id)), std::string::npos) << facts.id;

@@ -150,7 +150,7 @@ TEST(TopFrame, IsUnhealthyWithPayloadOnTcpBetweenHosts) {
   peer.host.hostId = 2;
   EXPECT_TRUE(makeFrame({}, now).healthy()) << "NCCL makes connections that it never uses";
   peer.carried.push_back({kByTcp, 0, 8});
-  EXPECT_TRUE(shows(makeFrame({}, now), "payload goes over TCP"));
+  EXPECT_TRUE(shows(makeFrame({}, now), "data goes over TCP"));
   EXPECT_NE(toMetrics(makeFrame({}, now)).find("spark_net_healthy 0\n"), std::string::npos);
   peer.host.hostId = 0;
   EXPECT_TRUE(makeFrame({}, now).healthy()) << "two processes on one host";

@@ -46,7 +46,7 @@ TEST(TuneResult, ComparesWithStockAtItsBestAndSaysWhereThatIsFaster) {
       says(textOf(result),
            {"30 KiB   50.0 us     40.0 us  0.80    50.0 us  40.0 us  0.80    0.90 ms\n",
             "40 KiB   32.0 us     40.0 us  1.25 !  32.0 us  40.0 us  1.25 !  -0.72 ms\n",
-            "Stock NCCL is faster in 4 of 88 cases", "Saved is arithmetic", "ratio to stock NCCL as installed is 0.50",
+            "Stock NCCL is faster in 4 of 88 cases", "Saved is calculated", "ratio to stock NCCL as installed is 0.50",
             "A run of stock NCCL with 8 channels and LL on one half (all-reduce of 4 KiB) failed: on spark-secret",
             "NCCL_SPARK_PROFILE=spark1/ranks2/nccl2.30.7/image/pair.1x200G/"}));
   const Json times = toJson(result)["times"];
@@ -96,9 +96,9 @@ TEST(TuneResult, TellsNoiseFromARealDifference) {
 
 TEST(TuneResult, SaysWhenNoRunCouldKeepTheCpusQuickToWake) {
   Result result = modelResult();
-  EXPECT_FALSE(says(textOf(result), {"quick to wake"}));
+  EXPECT_FALSE(says(textOf(result), {"out of deep idle states"}));
   result.diagnosis.findings = {{.cause = Cause::kCpuLatencyDenied}};
-  EXPECT_TRUE(says(textOf(result), {"quick to wake"}));
+  EXPECT_TRUE(says(textOf(result), {"out of deep idle states"}));
 }
 
 TEST(TuneInAnImage, TakesNoSettingFromTheHostsFiles) {

@@ -15,15 +15,16 @@ TEST(LineQueue, WhileNothingCanBeWrittenNobodyWaitsForLongAndTheLastLinesAreKept
   {
     LineQueue queue(
         [&](const LineQueue::Line& line) {
-          written.push_back(line.text);
+          const auto* alert = std::get_if<LineQueue::Alert>(&line.content);
+          written.push_back(alert ? alert->warning.problem : std::get<std::string>(line.content));
           if (written.size() > 1) return;
           blocked.set_value();
           unblock.get_future().wait();
         },
         [] { return false; });
-    queue.push(LineQueue::Level::kAlert, "first");
+    queue.push("first");
     blocked.get_future().wait();
-    for (size_t line = 1; line <= kLines; line++) queue.push(LineQueue::Level::kAlert, std::to_string(line));
+    for (size_t line = 1; line <= kLines; line++) queue.push(std::to_string(line));
     // Were each of these to wait, the test would run out of time.
     for (int error = 0; error < 1000; error++) queue.flush();
     unblock.set_value();

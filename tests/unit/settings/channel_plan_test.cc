@@ -48,9 +48,9 @@ TEST(Channels, MinimumAboveTheCapWinsAndItsCostIsGiven) {
     const ChannelPlan plan = planChannels({name + "=32"}, 8);
     EXPECT_EQ(plan.capValue, "+8");
     EXPECT_EQ(plan.effectiveCap, 32);
-    EXPECT_EQ(plan.overruled.value().line(),
-              name + "=32 overrules the cap of 8 channels: each communicator pins at least 588 MiB " +
-                  "instead of 147, and collectives make more sends; delete " + name);
+    EXPECT_EQ(plan.overruled.value().warning().text(),
+              name + "=32 overrides the cap of 8 channels; each communicator pins at least 588 MiB " +
+                  "of memory instead of 147, and collectives send more messages. Fix: unset " + name);
   }
   EXPECT_FALSE(planChannels({"NCCL_MIN_NCHANNELS=32"}, 0).overruled);
 }
@@ -60,8 +60,8 @@ TEST(Channels, CtaLimitsCombineAsInNccl) {
   EXPECT_EQ(planChannels({"NCCL_MAX_CTAS=4", "NCCL_MIN_NCHANNELS=16"}, 8).effectiveCap, 16);
   const ChannelPlan plan = planChannels({"NCCL_MIN_CTAS=32", "NCCL_MAX_CTAS=16"}, 8);
   EXPECT_EQ(plan.effectiveCap, 16);
-  EXPECT_EQ(plan.overruled.value().line().find(
-                "NCCL_MIN_CTAS=32 overrules the cap of 8 channels: each communicator pins at least 294 MiB"),
+  EXPECT_EQ(plan.overruled.value().warning().text().find(
+                "NCCL_MIN_CTAS=32 overrides the cap of 8 channels; each communicator pins at least 294 MiB"),
             0U);
 }
 

@@ -24,7 +24,7 @@ std::string signedLine(const std::string& fields) { return fields + format("/%08
 std::string refusalOf(const std::string& text) {
   const Reading reading = readSettings({"NCCL_SPARK_PROFILE=" + text});
   EXPECT_EQ(reading.settings.profile, "");
-  return reading.errors.empty() ? "" : reading.errors[0];
+  return reading.errors.empty() ? "" : reading.errors[0].text();
 }
 
 bool has(const std::string& text, const std::string& part) { return text.find(part) != std::string::npos; }
@@ -141,8 +141,8 @@ TEST(SavedProfile, StandsInForTheVariableAndIsNamedWhenDamaged) {
   EXPECT_EQ(read({"XDG_CONFIG_HOME=" + home.path()}).settings.profile, "");
 
   home.write(".config/spark-net/profile", kFormat1.substr(0, 40));
-  EXPECT_TRUE(read({}).errors.at(0).starts_with("the profile saved in " + home.path() +
-                                                "/.config/spark-net/profile is damaged"));
+  EXPECT_TRUE(read({}).errors.at(0).problem.starts_with("the profile saved in " + home.path() +
+                                                        "/.config/spark-net/profile is damaged"));
   EXPECT_EQ(read({"NCCL_SPARK_PROFILE=" + kFormat1}).errors.size(), 0U);
 }
 

@@ -14,11 +14,17 @@ namespace {
 using Origin = SettingValue::Origin;
 using Lines = std::vector<std::string>;
 
+Lines textsOf(const std::vector<Warning>& warnings) {
+  Lines texts;
+  for (const Warning& warning : warnings) texts.push_back(warning.text());
+  return texts;
+}
+
 Settings readCleanly(const Environment& environment) {
   const Reading reading = readSettings(environment);
-  EXPECT_EQ(reading.errors, Lines{});
-  EXPECT_EQ(reading.warnings, Lines{});
-  EXPECT_EQ(reading.ignored, Lines{});
+  EXPECT_EQ(textsOf(reading.errors), Lines{});
+  EXPECT_EQ(textsOf(reading.warnings), Lines{});
+  EXPECT_EQ(textsOf(reading.ignored), Lines{});
   return reading.settings;
 }
 
@@ -93,8 +99,8 @@ TEST(Settings, EmptyMeansUnset) {
 }
 
 TEST(Settings, BadValueNamesVariableValueAndWhatIsAllowed) {
-  EXPECT_EQ(readSettings({"NCCL_SPARK_QPS_PER_HALF=9"}).errors,
-            Lines{"NCCL_SPARK_QPS_PER_HALF=9 is not allowed; unset it, or use a whole number from 1 to 8"});
+  EXPECT_EQ(textsOf(readSettings({"NCCL_SPARK_QPS_PER_HALF=9"}).errors),
+            Lines{"NCCL_SPARK_QPS_PER_HALF=9 is not allowed. Fix: unset it, or use a whole number from 1 to 8"});
   for (const std::string assignment : {"QPS_PER_HALF=0",
                                        "QPS_PER_HALF=1.5",
                                        "QPS_PER_HALF=4294967297",
@@ -124,14 +130,14 @@ TEST(Settings, BadValueNamesVariableValueAndWhatIsAllowed) {
     const std::string entry = "NCCL_SPARK_" + assignment;
     const Reading reading = readSettings({entry});
     ASSERT_EQ(reading.errors.size(), 1U) << entry;
-    EXPECT_TRUE(reading.errors[0].starts_with(entry + " is not allowed")) << reading.errors[0];
+    EXPECT_TRUE(reading.errors[0].problem.starts_with(entry + " is not allowed")) << reading.errors[0].text();
     EXPECT_EQ(valueOf(entry.substr(0, entry.find('=')), {entry}).origin, Origin::kRejected);
   }
 }
 
 TEST(Settings, BadValueOfNcclsOwnKeepsTheDefaultAndIsNotFatal) {
   const Reading reading = readSettings({"NCCL_IB_GID_INDEX=auto", "NCCL_IB_TIMEOUT=32", "NCCL_IB_TC=-7"});
-  EXPECT_EQ(reading.errors, Lines{});
+  EXPECT_EQ(textsOf(reading.errors), Lines{});
   EXPECT_EQ(reading.ignored.size(), 3U);
   EXPECT_EQ(reading.settings.gidIndex, std::nullopt);
   EXPECT_EQ(reading.settings.ackTimeout, 20);
@@ -152,9 +158,11 @@ TEST(Settings, UnknownNameGetsTheNearestRealOne) {
                                      {"QPS", "QPS_PER_HALF"},
                                      {"QP_PER_HALVES", "QPS_PER_HALF"},
                                      {"tuner", "TUNER"}})
-    EXPECT_EQ(
-        readSettings({"NCCL_SPARK_" + typed + "=1"}).warnings,
-        Lines{"NCCL_SPARK_" + typed + " is not a setting and is ignored; did you mean NCCL_SPARK_" + meant + "?"});
+    EXPECT_EQ(textsOf(readSettings({"NCCL_SPARK_" + typed + "=1"}).warnings),
+              Lines{"NCCL_SPARK_" + typed +
+                    " is not a setting and is ignored. Fix: unset it, or correct its name. The most similar setting is "
+                    "NCCL_SPARK_" +
+                    meant});
   readCleanly({"NCCL_IB_MTU=5", "NCCL_SPARKLE=1", "NCCL_SPARK_EMPTY=", "NCCL_SPARK_TUNER", "", "="});
 }
 
@@ -169,7 +177,7 @@ TEST(Settings, AnyTextGivesShortPrintableMessagesAndValuesThatReadBack) {
       entry += alphabet[random() % alphabet.size()];
 
     const Reading reading = readSettings({entry});
-    const std::string said = join(reading.errors, "") + join(reading.ignored, "");
+    const std::string said = join(textsOf(reading.errors), "") + join(textsOf(reading.ignored), "");
     EXPECT_EQ(said, printable(said));
     EXPECT_LT(said.size(), 300U);
     const std::string shown = reading.values[round % table.size()].value;

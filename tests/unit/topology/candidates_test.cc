@@ -127,7 +127,7 @@ TEST(Candidates, HalvesInOneSubnetLeaveIpv4OnlyIfItIsUntagged) {
 
   const std::vector<Finding> findings = pathFindings(onVlan(1), onVlan(2), findCandidates(onVlan(1), onVlan(2)), {});
   ASSERT_EQ(findings.size(), 1U);
-  EXPECT_TRUE(says(findings[0].line(), {"the wrong half may answer ARP"}));
+  EXPECT_TRUE(says(findings[0].warning().text(), {"the wrong half may answer ARP"}));
 }
 
 TEST(Candidates, AnEqualGuidAloneDoesNotMakeOneHalf) {

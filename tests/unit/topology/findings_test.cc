@@ -4,7 +4,7 @@
 namespace spark::test {
 namespace {
 
-using Cause = FailedProbe::Cause;
+using Outcome = FailedProbe::Cause;
 
 std::vector<Finding> onHost(const Node& node) { return hostFindings(node.host, node.settings); }
 
@@ -13,11 +13,11 @@ std::vector<Finding> overHalves(const HostSummary& local, const HostSummary& rem
   return pathFindings(local, remote, between(local, remote, halves), {});
 }
 
-std::string allFailing(const HostSummary& local, const HostSummary& remote, Cause cause) {
+std::string allFailing(const HostSummary& local, const HostSummary& remote, Outcome cause) {
   std::vector<FailedProbe> failed;
   for (const Candidate& candidate : findCandidates(local, remote))
     failed.push_back({candidate, cause, true, format("error %zu", failed.size())});
-  return explainNoPath(local, remote, failed);
+  return lineOf(explainNoPath(local, remote, failed));
 }
 
 TEST(HostFindings, AHealthyHostHasNoneAndMtu1500IsAdvice) {
@@ -27,12 +27,13 @@ TEST(HostFindings, AHealthyHostHasNoneAndMtu1500IsAdvice) {
   const std::vector<Finding> advice = onHost(Node::spark(1).mtu(1024));
   ASSERT_EQ(advice.size(), 1U);
   EXPECT_FALSE(advice[0].serious());
-  EXPECT_TRUE(says(advice[0].line(), {"enp1s0f0", "92.6%", "98.0%", "9000"}));
+  EXPECT_TRUE(says(advice[0].warning().text(), {"enp1s0f0", "92.6%", "98.0%", "9000"}));
 }
 
 TEST(HostFindings, EachFaultIsNamedOnce) {
-  EXPECT_TRUE(oneSerious(onHost(Node::spark(1).hcaList("rocep1s0f0")), {"twin roceP2p1s0f0", "idle"}));
-  EXPECT_TRUE(oneSerious(onHost(Node::spark(1).otherPort().hcaList("rocep1s0f0")), {"overruled", "roceP2p1s0f1"}));
+  EXPECT_TRUE(oneSerious(onHost(Node::spark(1).hcaList("rocep1s0f0")), {"roceP2p1s0f0, the other half", "idle"}));
+  EXPECT_TRUE(
+      oneSerious(onHost(Node::spark(1).otherPort().hcaList("rocep1s0f0")), {"the plugin ignores it", "roceP2p1s0f1"}));
   EXPECT_TRUE(oneSerious(onHost(Node::spark(1).setUp(kB0, false)), {"roceP2p1s0f0 is down", "enP2p1s0f0"}));
   Node narrow = Node::spark(1);
   narrow.host.halves[kB0].pcieWidth = 2;
@@ -73,8 +74,8 @@ TEST(PathFindings, ALostMtuSaysWhatItCosts) {
       oneSerious(overHalves(Node::spark(1), Node::spark(2).mtu(1024)), {"92.6%", "1024 for rocep1s0f0 on spark2"}));
   std::vector<Candidate> kept = findCandidates(Node::spark(1), Node::spark(2));
   for (Candidate& path : kept) path.mtu = 1024;
-  EXPECT_TRUE(
-      oneSerious(pathFindings(Node::spark(1), Node::spark(2), kept, {}), {"stepped down to 1024", "92.6%", "jumbo"}));
+  EXPECT_TRUE(oneSerious(pathFindings(Node::spark(1), Node::spark(2), kept, {}),
+                         {"lowered the RDMA MTU to 1024", "92.6%", "jumbo"}));
 }
 
 TEST(PathFindings, OverruledSettingsSayWhy) {
@@ -85,7 +86,7 @@ TEST(PathFindings, OverruledSettingsSayWhy) {
       oneSerious(overHalves(Node::spark(1).oneSubnet().pin(3), Node::spark(2).oneSubnet().pin(3)), {"ARP flux"}));
   EXPECT_TRUE(
       oneSerious(overHalves(Node::spark(1).bothPorts().hcaList("rocep1s0f0,roceP2p1s0f0"), peer, {"A1-A0", "B1-B0"}),
-                 {"NCCL_IB_HCA", "overruled", "rocep1s0f1 on spark1"}));
+                 {"NCCL_IB_HCA", "the plugin ignores it", "rocep1s0f1 on spark1"}));
 }
 
 TEST(NoPath, TcpNeedsAReason) {
@@ -118,24 +119,24 @@ TEST(NoPath, TheLikeliestCauseFitsTheEvidence) {
   const Node first = Node::spark(1).subnetPerHalf().withoutIpv6();
   Node second = Node::spark(2).subnetPerHalf();
   EXPECT_TRUE(
-      says(allFailing(first, second, Cause::kNoNeighbour),
+      says(allFailing(first, second, Outcome::kNoNeighbour),
            {"spark1 and spark2", "192.168.100.2", "no neighbour", "no cable", "NCCL_SPARK_TCP_FALLBACK=always"}));
-  EXPECT_TRUE(says(allFailing(first, second, Cause::kNoAnswer), {"4791"}));
-  EXPECT_TRUE(says(allFailing(first, Node::spark(2).oneSubnet(), Cause::kNoAnswer), {"arp_ignore"}));
+  EXPECT_TRUE(says(allFailing(first, second, Outcome::kNoAnswer), {"4791"}));
+  EXPECT_TRUE(says(allFailing(first, Node::spark(2).oneSubnet(), Outcome::kNoAnswer), {"arp_ignore"}));
   EXPECT_TRUE(
-      says(allFailing(first, Node::spark(2).give(kA0, "10.0.0.2/8"), Cause::kNoRoute), {"no subnet in common"}));
-  EXPECT_TRUE(says(allFailing(first, Node::spark(2).give(kA0, "192.168.100.2/24", 7), Cause::kNoNeighbour),
+      says(allFailing(first, Node::spark(2).give(kA0, "10.0.0.2/8"), Outcome::kNoRoute), {"no subnet in common"}));
+  EXPECT_TRUE(says(allFailing(first, Node::spark(2).give(kA0, "192.168.100.2/24", 7), Outcome::kNoNeighbour),
                    {"different VLANs"}));
-  EXPECT_TRUE(says(explainNoPath(first, Node::server(2, 1, 16).infiniBand(), {}), {"link layer"}));
-  EXPECT_TRUE(says(explainNoPath(first, Node::bare(2), {}), {"spark2: on spark2, there is no RDMA device"}));
+  EXPECT_TRUE(says(explainNoPath(first, Node::server(2, 1, 16).infiniBand(), {}).text(), {"link layer"}));
+  EXPECT_TRUE(says(explainNoPath(first, Node::bare(2), {}).text(), {"spark2: on spark2, there is no RDMA device"}));
   second.host.memlockBytes = 65536;
-  EXPECT_TRUE(says(allFailing(first, second, Cause::kNoMemory), {"spark2: on spark2, memory", "64 KiB"}));
+  EXPECT_TRUE(says(allFailing(first, second, Outcome::kNoMemory), {"spark2: on spark2, memory", "64 KiB"}));
 }
 
 TEST(NoPath, StaysOneBoundedLineWhateverThePeerSays) {
   HostSummary hostile = Node::spark(2).bothPorts();
   hostile.name = hostile.obstacle = hostile.halves[0].name = "\x1b[2J\n" + std::string(5000, 'x');
-  const std::string line = allFailing(Node::spark(1).bothPorts(), hostile, Cause::kOther);
+  const std::string line = allFailing(Node::spark(1).bothPorts(), hostile, Outcome::kOther);
   EXPECT_EQ(line, printable(line));
   EXPECT_LT(line.size(), 2000U);
   EXPECT_TRUE(says(line, {"28 more failed"}));

@@ -5,6 +5,7 @@
 
 #include "spark/text.h"
 #include "topology/findings.h"
+#include "topology/warning_line.h"
 
 namespace spark::test {
 
@@ -169,7 +170,7 @@ inline testing::AssertionResult says(const std::string& text, const Names& phras
 inline Names seriousLines(const std::vector<Finding>& findings) {
   Names lines;
   for (const Finding& finding : findings)
-    if (finding.serious()) lines.push_back(finding.line());
+    if (finding.serious()) lines.push_back(lineOf(finding.warning()));
   return lines;
 }
 

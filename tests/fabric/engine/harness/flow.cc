@@ -43,6 +43,7 @@ void Flow::schedule(Side& side, Step step) {
       if (!finished(side)) schedule(side, step);
     } catch (const Failure& failure) {
       side.error = failure.what();
+      side.cause = failure.warning().cause;
       side.errorAt = world_.now();
     }
   });

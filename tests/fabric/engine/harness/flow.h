@@ -5,6 +5,7 @@
 #include <functional>
 #include <limits>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -31,6 +32,7 @@ class Flow {
     uint64_t posted = 0;
     uint64_t finished = 0;
     std::string error;
+    std::optional<Cause> cause;  // of the error
     Time errorAt{};
     bool closed = false;
     Time closedAt{};

@@ -31,7 +31,7 @@ Rank::Rank(World& world, Node& node, const std::vector<std::string>& environment
 
 std::unique_ptr<EngineOwner::Service> Rank::startEngine() {
   const Reading reading = readSettings(environment_);
-  if (!reading.errors.empty()) throw std::invalid_argument(reading.errors[0]);
+  if (!reading.errors.empty()) throw std::invalid_argument(reading.errors[0].text());
   process.hasVerbs = !reading.settings.ibDisable;
   return std::make_unique<SimulatedService>(process, reading.settings, agreement_, history_);
 }
