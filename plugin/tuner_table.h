@@ -1,4 +1,4 @@
-// The numbers that the tuner works from. docs/tuning.md derives them.
+// The numbers that the tuner works from. docs/dev/defaults.md derives them.
 #pragma once
 
 #include <cstddef>

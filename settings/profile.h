@@ -1,4 +1,4 @@
-// What `spark-net tune` found to be faster than the defaults, as one line. docs/tune.md gives the format.
+// What `spark-net tune` found to be faster than the defaults, as one line. docs/dev/formats.md gives the format.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// Where the one-step all-reduce is used. docs/collnet.md gives the reasons.
+// Where the one-step all-reduce is used. docs/dev/collnet.md gives the reasons.
 #pragma once
 
 #include <cstddef>

@@ -1,4 +1,4 @@
-// What `doctor HOST...` and `bench` print under --json. docs/cluster.md lists the fields.
+// What `doctor HOST...` and `bench` print under --json. docs/dev/formats.md lists the fields.
 #pragma once
 
 #include "tools/cluster/sweep.h"

@@ -1,5 +1,5 @@
 // Version 1 of the snapshot format. Every later release must read it, so a field may be added but never renamed,
-// removed or given another meaning. docs/doctor.md describes it.
+// removed or given another meaning. docs/dev/formats.md describes it.
 #include <charconv>
 #include <nlohmann/json.hpp>
 

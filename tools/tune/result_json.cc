@@ -1,4 +1,4 @@
-// The result for programs. docs/tune.md lists the fields.
+// The result for programs. docs/dev/formats.md lists the fields.
 #include <array>
 #include <nlohmann/json.hpp>
 

@@ -1,4 +1,4 @@
-// The whole search, and its stages. docs/tune.md gives the method.
+// The whole search, and its stages. docs/dev/tune.md gives the method.
 #pragma once
 
 #include "tools/tune/runner.h"

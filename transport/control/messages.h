@@ -1,4 +1,4 @@
-// What peers say to each other on the control link. docs/architecture.md gives the order.
+// What peers say to each other on the control link. docs/dev/architecture.md gives the order.
 #pragma once
 
 #include <optional>

@@ -1,4 +1,4 @@
-// The steps by which either end of a connection closes or fails. docs/architecture.md draws them.
+// The steps by which either end of a connection closes or fails. docs/dev/architecture.md draws them.
 #pragma once
 
 #include <cstdint>

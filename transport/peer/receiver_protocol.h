@@ -1,4 +1,4 @@
-// The receiver's steps in replacing a connection's rails. docs/architecture.md draws them.
+// The receiver's steps in replacing a connection's rails. docs/dev/architecture.md draws them.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// Real NCCL in the containers of a real Docker engine, started as docs/installing.md and examples/container say.
+// Real NCCL in the containers of a real Docker engine, started as docs/command.md and examples/container say.
 #include <cstdio>
 #include <filesystem>
 #include <optional>

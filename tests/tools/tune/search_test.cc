@@ -34,7 +34,7 @@ double favouringLlOnFour(const Contender& /*contender*/, const Cell& cell, const
   return ModelTestbed::plainTime(cell) * (choice == kLlOnFour && cell.bytes <= 128 << 10 ? 0.7 : 1);
 }
 
-// The times that an owner published for a pair, as docs/tuning.md cites them: eagerly, and in a graph.
+// The times that an owner published for a pair, as docs/dev/defaults.md cites them: eagerly, and in a graph.
 double ownersTime(const Contender& /*contender*/, const Cell& cell, const TunerChoice& choice) {
   using Row = std::array<std::array<double, 2>, 5>;
   constexpr std::array<uint64_t, 5> kKib{10, 30, 40, 60, 80};
