@@ -5,7 +5,7 @@
 
 namespace spark {
 
-// "0.1.0 (commit 9aaefad)"
+// "0.2.0 (commit 9aaefad)"
 const char* versionText();
 // The commit's first seven hexadecimal digits as a number; 0 if the build could not tell.
 uint32_t commitNumber();
