@@ -1,4 +1,4 @@
-# The quick tier on real Arm and on Ubuntu, and the arm64 packages of each tag. See docs/installing.md.
+# The quick tier on real Arm and on Ubuntu, and the arm64 packages of each tag. See docs/dev/rigs.md.
 name: arm64
 
 on:

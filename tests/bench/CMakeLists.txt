@@ -1,4 +1,4 @@
-# The benchmark, which scripts/bench builds and runs, and the tests of what it relies on. See docs/performance.md.
+# The benchmark, which scripts/bench builds and runs, and the tests of what it relies on. See docs/dev/measurements.md.
 
 # These replace malloc and forbid system calls, and a sanitizer needs both for itself.
 if(SPARK_SANITIZE)

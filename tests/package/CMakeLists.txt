@@ -2,7 +2,7 @@ if(NOT SPARK_COMMAND)
   return()
 endif()
 
-# The packages, and what lets their binaries load in any image. `roots` holds the slow checks; see docs/installing.md.
+# The packages, and what lets their binaries load in any image. `roots` holds the slow checks; see docs/dev/rigs.md.
 
 # package_test(NAME SCRIPT ARGUMENT... [NEEDS target...])
 function(package_test name script)

@@ -1,8 +1,8 @@
-# cmake -DROOT=FOLDER -P this: checks every #include of the product against the table of layers in docs/architecture.md.
+# cmake -DROOT=FOLDER -P this: checks every #include of the product against the table of layers in docs/dev/architecture.md.
 # A file may include from its own entry of that table, and from lower rows. Only include/ may use the bare namespace.
 cmake_minimum_required(VERSION 3.22)
 
-file(READ ${ROOT}/docs/architecture.md manual)
+file(READ ${ROOT}/docs/dev/architecture.md manual)
 string(REGEX MATCH "\n## Layers\n[^#]*" section "${manual}")
 string(REGEX MATCHALL "\n\\| `[^|]*" rows "${section}")
 set(row_number 0)
