@@ -1,4 +1,4 @@
-# cmake -DROOT=FOLDER -P this: checks every #include of the product against the table of layers in docs/dev/architecture.md.
+# cmake -DROOT=FOLDER -P this: checks every #include of the product against the layers in docs/dev/architecture.md.
 # A file may include from its own entry of that table, and from lower rows. Only include/ may use the bare namespace.
 cmake_minimum_required(VERSION 3.22)
 
