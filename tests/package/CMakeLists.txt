@@ -30,7 +30,7 @@ target_link_libraries(glibc_compat_test PRIVATE spark_glibc_compat)
 spark_command_test(Packages.StandInForNewerGlibc LABEL unit COMMAND glibc_compat_test)
 
 if(NOT CMAKE_CROSSCOMPILING)
-  foreach(check IN ITEMS clone packages layouts arm64 debian13)
+  foreach(check IN ITEMS clone packages loading arm64 debian13)
     spark_command_test(Roots.${check} LABEL roots TIER full TIMEOUT 3600
       COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/roots ${check} PROPERTIES SKIP_RETURN_CODE 77 RUN_SERIAL ON)
   endforeach()
