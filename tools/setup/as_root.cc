@@ -70,7 +70,7 @@ class SetupHostCommand final : public Command {
  public:
   Usage usage() override {
     return {.name = "setup-host",
-            .examples = {"spark-net setup spark-2"},
+            .examples = {"spark-net setup spark-b"},
             .options = {{"ORDER", "", "What spark-net setup wants done", &line_, true}}};
   }
 

@@ -31,7 +31,7 @@ void SetupHosts::logIn(const cluster::Access& access) {
   for (const Finding& absence : agents_->absences()) {
     const bool loggedIn = absence.cause == Cause::kCommandMissing || absence.cause == Cause::kAgentFailed;
     throw Failure(Failure::Kind::kRemote,
-                  absence.evidence + ". Remedy: " +
+                  absence.evidence + ". Fix: " +
                       (loggedIn ? "setup copies this build, so that host needs the same kind of CPU, glibc 2.35 or "
                                   "later, and a /tmp with room in which programs may run"
                                 : absence.remedy));

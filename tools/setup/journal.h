@@ -26,7 +26,7 @@ Json networkJson(const NetworkConfig& network);
 NetworkConfig networkFrom(const Json& json);
 
 // Each entry is saved before its change is made, so a run that is killed can be undone too. Paths are under `root`.
-// docs/setup.md gives the format, which every later release must read. The calls throw Failure.
+// docs/dev/formats.md gives the format, which every later release must read. The calls throw Failure.
 class Journal {
  public:
   struct DeviceAccess {

@@ -338,8 +338,8 @@ class SetupCommand final : public Command {
     Usage usage{
         .name = "setup",
         .summary = "Install this build on a cluster, and set up its network",
-        .examples = {"spark-net setup spark-2 spark-3", "spark-net setup spark-2 --dry-run",
-                     "spark-net setup spark-2 --undo"},
+        .examples = {"spark-net setup spark-b spark-c", "spark-net setup spark-b --dry-run",
+                     "spark-net setup spark-b --undo"},
         .options = {
             {"HOST", "", "The other hosts, as ssh takes them", &options_.hosts, true},
             {"--yes", "", "Make the changes without asking", &options_.yes},
