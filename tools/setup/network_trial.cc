@@ -14,9 +14,12 @@
 namespace spark::setup {
 namespace {
 
+namespace fs = std::filesystem;
+
 constexpr const char* kLastingNetplan = "/etc/netplan/91-spark-net-setup.yaml";
 constexpr const char* kTrialNetplan = "/run/netplan/91-spark-net-setup.yaml";
 constexpr const char* kScratchRoot = "/run/spark-net-netplan";
+constexpr const char* kRootBeforeTrial = "/run/spark-net-before-trial";
 constexpr const char* kTrialRecord = "/run/spark-net-trial.json";
 
 // As optional, a port with no cable does not hold up the boot.
@@ -50,6 +53,19 @@ std::vector<std::string> addressesOf(const NetworkConfig& network, const std::st
 std::string fileOfNetworkd(const std::string& name) { return "/run/systemd/network/10-netplan-" + name + ".network"; }
 std::string fileOfNetworkManager(const std::string& name) {
   return "/run/NetworkManager/system-connections/netplan-" + name + ".nmconnection";
+}
+
+// A profile is what netplan generates for one interface. One that `fromRoot` lacks is removed.
+void copyProfiles(const std::vector<std::string>& names, const std::string& fromRoot, const std::string& toRoot) {
+  for (const std::string& name : names)
+    for (const std::string& path : {fileOfNetworkd(name), fileOfNetworkManager(name)}) {
+      if (!fileExists(fromRoot + path)) {
+        fs::remove(toRoot + path);
+        continue;
+      }
+      fs::create_directories(fs::path(toRoot + path).parent_path());
+      copyExactly(fromRoot + path, toRoot + path);
+    }
 }
 
 // Taking something away goes on past what is already gone, such as a device whose cable was pulled.
@@ -97,15 +113,20 @@ void NetworkTrial::begin(const NetworkConfig& wanted, Time deadline) {
                   format("%s has been edited, and setup would lose that. Move your lines to another file of netplan, "
                          "delete this one, and try again",
                          kLastingNetplan));
+  const std::vector<std::string> onTrial = changedInterfaces(journal_.network, current_);
+  std::vector<std::string> untouched = changedInterfaces(current_, wanted);
+  std::erase_if(untouched, [&](const std::string& name) { return std::ranges::count(onTrial, name) != 0; });
+  copyProfiles(untouched, root_, root_ + kRootBeforeTrial);
+
   const Json record{{"network", networkJson(wanted)}, {"deadline", deadline.time_since_epoch().count()}};
   replaceWholeFile(root_ + kTrialRecord, record.dump() + "\n", 0644);
   const NetworkConfig from = std::exchange(current_, wanted);
   deadline_ = deadline;
   try {
     actions_.startWatchdog();
-    std::filesystem::create_directories(std::filesystem::path(root_ + kTrialNetplan).parent_path());
+    fs::create_directories(fs::path(root_ + kTrialNetplan).parent_path());
     replaceWholeFile(root_ + kTrialNetplan, netplanText(wanted), 0600);
-    move(from, wanted, Mode::kStrict);
+    move(from, wanted, generate(), actions_);
   } catch (const std::exception& error) {
     rollBack();
     throw Failure(Failure::Kind::kSystem, std::string(error.what()) + ". The network is as it was");
@@ -123,16 +144,21 @@ void NetworkTrial::confirm() {
   }
   journal_.network = current_;
   journal_.save();
-  std::filesystem::remove(root_ + kTrialNetplan);
-  std::filesystem::remove(root_ + kTrialRecord);
-  deadline_.reset();
+  fs::remove(root_ + kTrialNetplan);
+  close();
 }
 
+// It does not run netplan, which may be what failed.
 void NetworkTrial::rollBack() {
   if (!deadline_) return;
-  std::filesystem::remove(root_ + kTrialNetplan);
-  move(std::exchange(current_, journal_.network), journal_.network, Mode::kForgiving);
-  std::filesystem::remove(root_ + kTrialRecord);
+  fs::remove(root_ + kTrialNetplan);
+  move(std::exchange(current_, journal_.network), journal_.network, root_ + kRootBeforeTrial, forgiving(actions_));
+  close();
+}
+
+void NetworkTrial::close() {
+  fs::remove(root_ + kTrialRecord);
+  for (const char* folder : {kRootBeforeTrial, kScratchRoot}) fs::remove_all(root_ + folder);
   deadline_.reset();
 }
 
@@ -157,8 +183,7 @@ void NetworkTrial::changeLinks(const NetworkConfig& from, const NetworkConfig& t
 }
 
 // On the real root, netplan would rewrite the management interface's files too, with any edit that is not yet applied.
-void NetworkTrial::generate(const std::vector<std::string>& names) const {
-  namespace fs = std::filesystem;
+std::string NetworkTrial::generate() const {
   const std::string scratch = root_ + kScratchRoot;
   fs::remove_all(scratch);
   for (const std::string folder : {"/lib", "/etc", "/run"}) {
@@ -166,22 +191,13 @@ void NetworkTrial::generate(const std::vector<std::string>& names) const {
     fs::create_directory_symlink(root_ + folder + "/netplan", scratch + folder + "/netplan");
   }
   actions_.run({"netplan", "generate", "--root-dir", scratch});
-  for (const std::string& name : names)
-    for (const std::string& path : {fileOfNetworkd(name), fileOfNetworkManager(name)}) {
-      if (!fileExists(scratch + path)) {
-        fs::remove(root_ + path);
-        continue;
-      }
-      fs::create_directories(fs::path(root_ + path).parent_path());
-      copyExactly(scratch + path, root_ + path);
-    }
-  fs::remove_all(scratch);
+  return scratch;
 }
 
 // `netplan apply` would restart every interface. Here only one whose addresses change is restarted, since that drops
 // the addresses that were added by hand.
-void NetworkTrial::move(const NetworkConfig& from, const NetworkConfig& to, Mode mode) const {
-  const Actions actions = mode == Mode::kStrict ? actions_ : forgiving(actions_);
+void NetworkTrial::move(const NetworkConfig& from, const NetworkConfig& to, const std::string& profilesRoot,
+                        const Actions& actions) const {
   const std::vector<std::string> names = changedInterfaces(from, to);
   std::vector<std::string> readdressed = names;
   std::erase_if(readdressed, [&](const std::string& name) { return addressesOf(from, name) == addressesOf(to, name); });
@@ -190,12 +206,7 @@ void NetworkTrial::move(const NetworkConfig& from, const NetworkConfig& to, Mode
   };
   const bool wasInNetworkd = anyHas(readdressed, fileOfNetworkd);
   const bool wasInNetworkManager = anyHas(names, fileOfNetworkManager);
-  try {
-    generate(names);
-  } catch (const std::exception&) {
-    std::filesystem::remove_all(root_ + kScratchRoot);
-    if (mode == Mode::kStrict) throw;
-  }
+  copyProfiles(names, profilesRoot, root_);
   if (wasInNetworkd || anyHas(readdressed, fileOfNetworkd))
     actions.run({"systemctl", "reload-or-restart", "systemd-networkd"});
   if (wasInNetworkManager || anyHas(names, fileOfNetworkManager)) actions.run({"nmcli", "connection", "reload"});

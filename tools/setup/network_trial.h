@@ -32,11 +32,12 @@ class NetworkTrial {
   void rollBack();
 
  private:
-  enum class Mode : uint8_t { kStrict, kForgiving };
-
-  void generate(const std::vector<std::string>& names) const;
+  void close();
+  // Returns the root under which netplan has written the profiles.
+  std::string generate() const;
   void changeLinks(const NetworkConfig& from, const NetworkConfig& to, const Actions& actions) const;
-  void move(const NetworkConfig& from, const NetworkConfig& to, Mode mode) const;
+  void move(const NetworkConfig& from, const NetworkConfig& to, const std::string& profilesRoot,
+            const Actions& actions) const;
 
   const std::string root_;
   Journal& journal_;

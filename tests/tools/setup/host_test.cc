@@ -124,6 +124,26 @@ TEST_F(SetupOnHost, AStepThatFailsIsRolledBackAtOnce) {
   }
 }
 
+// With the trial's profile left in place, the network manager would put the trial's addresses back.
+TEST_F(SetupOnHost, ARollbackRestoresTheProfilesEvenIfNetplanNoLongerWorks) {
+  withNetworkManager = true;
+  fs::create_directories(root.path() + "/" + kProfiles);
+  for (const bool hadProfile : {false, true}) {
+    if (hadProfile) root.write(kProfiles + std::string("netplan-eth1.nmconnection"), "the user's");
+    const auto before = tree();
+    failing.clear();
+    for (const char* address : {"192.0.2.1/24", "198.51.100.1/24"}) {
+      plan = {.interfaces = {{"eth1", address}}};
+      obey(OrderStep::kApply);
+    }
+    failing = "netplan";
+    ran.clear();
+    obey(OrderStep::kRollBack);
+    EXPECT_EQ(tree(), before);
+    EXPECT_TRUE(says(ran, {"nmcli connection reload", "ip address delete 192.0.2.1/24"})) << ran;
+  }
+}
+
 TEST_F(SetupOnHost, OnlyAnInterfaceThatGetsAnAddressIsRestarted) {
   withNetworkManager = true;
   plan.interfaces = {{"eth1", "", 9000}};
