@@ -1,13 +1,13 @@
 #include "tools/host/snapshot_file.h"
 
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
 #include "spark/failure.h"
 #include "spark/text.h"
+#include "tools/whole_files.h"
 
 namespace spark::inline tools {
 namespace {
@@ -46,10 +46,6 @@ bool isUtf16(const std::string& text) {
   const auto line = std::count(text.begin(), text.begin() + static_cast<ptrdiff_t>(position) - 1, '\n') + 1;
   refuseSnapshot(format("%s is not valid JSON in UTF-8 at line %td; copy the file again, with one snapshot in it",
                         source.c_str(), line));
-}
-
-bool writeWhole(FILE* file, const std::string& text) {
-  return file && std::fwrite(text.data(), 1, text.size(), file) == text.size() && std::fflush(file) == 0;
 }
 
 void requireReplaceable(const std::string& path) {
@@ -111,29 +107,22 @@ std::string snapshotText(const Examination& examination) {
 
 void saveSnapshot(const Examination& examination, const std::string& path) {
   const std::string text = snapshotText(examination);
-  const auto failure = [&] {
-    return Failure(Failure::Kind::kSystem, "cannot write " + path + ": " + errorText(errno));
-  };
   struct stat old {};
-  const bool exists = stat(path.c_str(), &old) == 0;
+  if (stat(path.c_str(), &old) != 0) {
+    const mode_t mask = umask(0);  // which can be read only by setting it
+    umask(mask);
+    return replaceWholeFile(path, text, 0666 & ~mask);
+  }
+  if (S_ISREG(old.st_mode)) {
+    requireReplaceable(path);
+    const std::string target = std::filesystem::is_symlink(path) ? std::filesystem::canonical(path).string() : path;
+    return replaceWholeFile(target, text, old.st_mode & 0777);
+  }
   // A pipe or a device must be written to, not replaced.
-  if (exists && !S_ISREG(old.st_mode)) {
-    const SnapshotStream stream(std::fopen(path.c_str(), "we"));
-    if (!writeWhole(stream.get(), text)) throw failure();
-    return;
-  }
-  if (exists) requireReplaceable(path);
-
-  const std::string target = exists ? std::filesystem::canonical(path).string() : path;
-  const std::string draft = format("%s.%d.part", target.c_str(), getpid());
-  const SnapshotStream stream(std::fopen(draft.c_str(), "wxe"));
-  if (!stream) throw failure();
-  if ((exists && fchmod(fileno(stream.get()), old.st_mode & 0777) != 0) || !writeWhole(stream.get(), text) ||
-      fsync(fileno(stream.get())) != 0 || std::rename(draft.c_str(), target.c_str()) != 0) {
-    const Failure reason = failure();
-    std::remove(draft.c_str());
-    throw reason;
-  }
+  const SnapshotStream stream(std::fopen(path.c_str(), "we"));
+  if (!stream || std::fwrite(text.data(), 1, text.size(), stream.get()) != text.size() ||
+      std::fflush(stream.get()) != 0)
+    throw Failure(Failure::Kind::kSystem, "cannot write " + path + ": " + errorText(errno));
 }
 
 }  // namespace spark::inline tools

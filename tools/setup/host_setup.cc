@@ -8,7 +8,7 @@
 #include "spark/text.h"
 #include "tools/docker_flags.h"
 #include "tools/host/remedies.h"
-#include "tools/setup/whole_files.h"
+#include "tools/whole_files.h"
 #include "transport/os/cpu_latency.h"
 
 namespace spark::setup {

@@ -8,7 +8,7 @@
 #include "spark/failure.h"
 #include "spark/hash.h"
 #include "spark/text.h"
-#include "tools/setup/whole_files.h"
+#include "tools/whole_files.h"
 
 namespace spark::setup {
 namespace {

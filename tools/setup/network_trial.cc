@@ -8,7 +8,7 @@
 #include "spark/failure.h"
 #include "spark/text.h"
 #include "tools/host/remedies.h"
-#include "tools/setup/whole_files.h"
+#include "tools/whole_files.h"
 #include "topology/files.h"
 
 namespace spark::setup {

@@ -7,7 +7,7 @@
 #include "settings/saved_profile.h"
 #include "spark/failure.h"
 #include "spark/text.h"
-#include "tools/setup/whole_files.h"
+#include "tools/whole_files.h"
 #include "topology/files.h"
 
 namespace spark::tune {
@@ -27,7 +27,7 @@ cluster::ProfileStored storeProfile(const std::string& text) {
   std::error_code error;
   std::filesystem::create_directories(path.parent_path(), error);
   if (error) throw failure(error.value());
-  setup::replaceWholeFile(path, text + "\n", 0644);
+  replaceWholeFile(path, text + "\n", 0644);
   return stored;
 }
 

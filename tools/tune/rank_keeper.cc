@@ -25,14 +25,14 @@ constexpr int kMemoryCheckMilliseconds = 10;
 // Memory is unified, so this counts what the GPU and the driver take too. It leaves out the cache of files.
 uint64_t availableMemory() { return numberAfter(readText("/proc/meminfo"), "MemAvailable:") << 10; }
 
+}  // namespace
+
 // A warning starts with the name and the date, and its fix may name spark-net again. A long one has lost its start.
 std::string lastWarningIn(const std::string& said) {
   for (const char* start : {"spark-net 2", "spark-net: "})
     if (const size_t found = said.rfind(start); found != std::string::npos) return said.substr(found);
   return said.ends_with(']') ? "..." + said : "";
 }
-
-}  // namespace
 
 std::vector<std::string> RankKeeper::dockerCommand() const {
   // A pull would take the whole time budget. The container ends with its input, even if this process is killed.

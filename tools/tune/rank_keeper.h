@@ -9,6 +9,9 @@
 
 namespace spark::tune {
 
+// The plugin's last warning in the end of what a rank wrote to stderr. Empty if there is none.
+std::string lastWarningIn(const std::string& said);
+
 class RankKeeper {
  public:
   cluster::RankReport start(const cluster::StartRank& plan);

@@ -7,7 +7,7 @@
 #include "tests/support/temporary_folder.h"
 #include "tests/unit/topology/hosts.h"
 #include "tools/setup/host_setup.h"
-#include "tools/setup/whole_files.h"
+#include "tools/whole_files.h"
 
 namespace spark::setup {
 namespace {

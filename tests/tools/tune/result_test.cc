@@ -8,6 +8,7 @@
 #include "tests/tools/tune/model_testbed.h"
 #include "tools/cluster/judging.h"
 #include "tools/tune/agent_testbed.h"
+#include "tools/tune/rank_keeper.h"
 
 namespace spark::tune {
 namespace {
@@ -166,6 +167,14 @@ TEST(DoctorOnProfiles, NamesHostsWhoseProfilesDiffer) {
   EXPECT_TRUE(
       says(evidenceOf("settings-mismatch", Recorded::pair().survey(), {one, other}),
            {format("ends in %08x on spark1", one.checksum()), format("ends in %08x on spark2", other.checksum())}));
+}
+
+TEST(RankFailure, QuotesThePluginsWholeWarningEvenIfItsFixNamesTheCommand) {
+  const std::string end = "no path. Fix: run spark-net doctor. [no-path]";
+  const std::string warning = "spark-net 2026-01-02T03:04:05.678Z spark-a: " + end;
+  EXPECT_EQ(lastWarningIn("something of NCCL's " + warning), warning);
+  EXPECT_EQ(lastWarningIn(end), "..." + end);
+  EXPECT_EQ(lastWarningIn("something of NCCL's"), "");
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-#include "tools/setup/whole_files.h"
+#include "tools/whole_files.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -12,7 +12,7 @@
 #include "spark/owned_descriptor.h"
 #include "spark/text.h"
 
-namespace spark::setup {
+namespace spark::inline tools {
 
 std::optional<std::string> readWholeFile(const std::string& path) {
   const std::ifstream file(path, std::ios::binary);
@@ -37,7 +37,7 @@ void replaceWholeFile(const std::string& path, const std::string& content, mode_
     return;
   const int error = errno;
   if (file) unlink(draft.c_str());
-  throw Failure(Failure::Kind::kSystem, "cannot change " + path + ": " + errorText(error), error);
+  throw Failure(Failure::Kind::kSystem, "cannot write " + path + ": " + errorText(error), error);
 }
 
 void copyExactly(const std::string& from, const std::string& to) {
@@ -54,4 +54,4 @@ void copyExactly(const std::string& from, const std::string& to) {
     throw Failure(Failure::Kind::kSystem, "cannot change " + to + ": " + errorText(errno));
 }
 
-}  // namespace spark::setup
+}  // namespace spark::inline tools

@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-namespace spark::setup {
+namespace spark::inline tools {
 
 // Empty if there is no such file.
 std::optional<std::string> readWholeFile(const std::string& path);
@@ -15,4 +15,4 @@ void replaceWholeFile(const std::string& path, const std::string& content, mode_
 // With its mode and owner, and a link as a link.
 void copyExactly(const std::string& from, const std::string& to);
 
-}  // namespace spark::setup
+}  // namespace spark::inline tools
