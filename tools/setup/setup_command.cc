@@ -344,11 +344,11 @@ class SetupCommand final : public Command {
             {"HOST", "", "The other hosts, as ssh takes them", &options_.hosts, true},
             {"--yes", "", "Make the changes without asking", &options_.yes},
             {"--dry-run", "", "Show the plan, and change nothing", &options_.dryRun},
-            {"--undo", "", "Put back what earlier runs changed", &options_.undo},
+            {"--undo", "", "Restore what earlier runs changed", &options_.undo},
             {"--keep-mtu", "", "Do not change any MTU, as for a switch without jumbo frames", &options_.keepMtu},
-            {"--launcher", "NAME", "Print the line for sparkrun, eugr, docker or shell", &options_.launcher},
+            {"--launcher", "NAME", "Print the start command for sparkrun, eugr, docker or shell", &options_.launcher},
             {"--confirm-within", "SECONDS",
-             "A host takes back network changes that are not confirmed by then (default: 180)",
+             "Each host undoes its network changes unless they are confirmed within this time (default: 180)",
              &options_.confirmWithin}}};
     for (const Option& option : options_.access.options())
       if (option.name != "--remote-path") usage.options.push_back(option);
