@@ -152,7 +152,14 @@ void NetworkTrial::confirm() {
 void NetworkTrial::rollBack() {
   if (!deadline_) return;
   fs::remove(root_ + kTrialNetplan);
-  move(std::exchange(current_, journal_.network), journal_.network, root_ + kRootBeforeTrial, forgiving(actions_));
+  try {
+    move(current_, journal_.network, root_ + kRootBeforeTrial, forgiving(actions_));
+  } catch (const std::exception&) {
+    // A profile could not be written. The trial stays open, so that the watchdog tries again.
+    changeLinks(current_, journal_.network, forgiving(actions_));
+    throw;
+  }
+  current_ = journal_.network;
   close();
 }
 

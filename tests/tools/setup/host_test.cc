@@ -30,7 +30,7 @@ class SetupOnHost : public testing::Test {
     root.write("sys/class/net/eth1/flags", "0x1002\n");
     root.write("usr/bin/spark-net", "an older build");
     root.write("dev/cpu_dma_latency", "");
-    fs::permissions(root.path() + "/dev/cpu_dma_latency", fs::perms(0600));
+    fs::permissions(root.path() + "/dev/cpu_dma_latency", static_cast<fs::perms>(0600));
   }
 
   cluster::SetupReport obey(OrderStep step) {
@@ -142,6 +142,22 @@ TEST_F(SetupOnHost, ARollbackRestoresTheProfilesEvenIfNetplanNoLongerWorks) {
     EXPECT_EQ(tree(), before);
     EXPECT_TRUE(says(ran, {"nmcli connection reload", "ip address delete 192.0.2.1/24"})) << ran;
   }
+}
+
+TEST_F(SetupOnHost, ARollbackThatCannotWriteAProfileStillTakesTheAddressBackAndCanBeRepeated) {
+  withNetworkManager = true;
+  const std::string profile = kProfiles + std::string("netplan-eth1.nmconnection");
+  fs::create_directories(root.path() + "/" + kProfiles);
+  root.write(profile, "the user's");
+  obey(OrderStep::kApply);
+  fs::remove(root.path() + "/" + profile);
+  fs::create_directory(root.path() + "/" + profile);
+  EXPECT_THROW(obey(OrderStep::kRollBack), Failure);
+  EXPECT_TRUE(says(ran, {"ip address delete 192.0.2.1/24"})) << ran;
+
+  fs::remove(root.path() + "/" + profile);
+  EXPECT_FALSE(obey(OrderStep::kRollBack).trialOpen);
+  EXPECT_EQ(root.read(profile), "the user's");
 }
 
 TEST_F(SetupOnHost, OnlyAnInterfaceThatGetsAnAddressIsRestarted) {
