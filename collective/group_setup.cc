@@ -82,7 +82,7 @@ void GroupSetup::connectToAll() {
       if (!link.connection) continue;
     } catch (const Failure& failure) {
       // Across a ring there may be no way at all, and none is needed.
-      if (refusal_.empty()) refusal_ = failure.what();
+      if (refusal_.empty()) refusal_ = failure.warning().problem;
     }
     unanswered_ &= static_cast<RankSet>(~only(rank));
     if (!link.connection || !transport_.isDirect(link.connection.get())) continue;
@@ -96,7 +96,7 @@ void GroupSetup::acceptNeighbours() {
   try {
     link = own(transport_.accept(listener_));
   } catch (const Failure& failure) {
-    if (refusal_.empty()) refusal_ = failure.what();
+    if (refusal_.empty()) refusal_ = failure.warning().problem;
   }
   if (link.connection && transport_.isDirect(link.connection.get()))
     incoming_.push_back(beginConversation(std::move(link)));

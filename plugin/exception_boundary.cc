@@ -20,6 +20,19 @@ Result resultFor(Failure::Kind kind) {
   return Result::kSystemError;
 }
 
+// An error that may end the job always says where to look next.
+Warning warningFor(const Failure& failure) {
+  Warning warning = failure.warning();
+  if (!warning.fix.empty()) return warning;
+  switch (failure.kind()) {
+    case Failure::Kind::kUsage: warning.fix = "if the job's settings do not explain it, report it as a bug"; break;
+    case Failure::Kind::kRemote: warning.fix = "see the other ranks' logs for the cause"; break;
+    case Failure::Kind::kSystem:
+    case Failure::Kind::kShortage: warning.fix = "run spark-net doctor, and read the kernel's log (dmesg)"; break;
+  }
+  return warning;
+}
+
 // Making the warning takes memory, so that happens in here.
 template <class MakeWarning>
 Result report(Result result, MakeWarning makeWarning) noexcept {
@@ -37,7 +50,7 @@ Result reportCurrentException() noexcept {
   try {
     throw;
   } catch (const Failure& failure) {
-    return report(resultFor(failure.kind()), [&] { return failure.warning(); });
+    return report(resultFor(failure.kind()), [&] { return warningFor(failure); });
   } catch (const std::bad_alloc&) {
     return report(Result::kSystemError, [] { return outOfMemory().warning(); });
   } catch (const std::exception& error) {

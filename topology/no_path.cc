@@ -219,10 +219,10 @@ Finding noPathFinding(const HostSummary& local, const HostSummary& remote, const
 Warning explainNoPath(const HostSummary& local, const HostSummary& remote, const std::vector<FailedProbe>& failed) {
   const Finding finding = noPathFinding(local, remote, failed);
   std::vector<std::string> fixes{finding.remedy, howToAllowTcp(local, remote)};
-  if (!knownCause(local, remote, failed) && shareLinkLayer(local, remote) &&
-      !gatherClues(local, remote, failed).resolvedButSilent)
+  const std::optional<Warning> known = knownCause(local, remote, failed);
+  if (!known && shareLinkLayer(local, remote) && !gatherClues(local, remote, failed).resolvedButSilent)
     fixes.emplace_back("Hosts between the two can relay only if this job has connected to ranks on them");
-  return {finding.cause, finding.evidence, join(fixes, ". ")};
+  return {known ? known->cause : finding.cause, finding.evidence, join(fixes, ". ")};
 }
 
 std::optional<Finding> explainRelay(const HostSummary& local, const HostSummary& remote,

@@ -33,7 +33,7 @@ TEST_P(EveryVersion, OffersOneMergedDeviceWithEveryPropertyWritten) {
     EXPECT_EQ(device.planeId, device.railId);
 
     EXPECT_EQ(resultOf([&] { rank.net().properties(1); }), Result::kInvalidUsage);
-    EXPECT_TRUE(saysOneLineWith(rank, {"device 1"}));
+    EXPECT_TRUE(saysOneLineWith(rank, {"device 1", ". Fix: ", "[invalid-call]"}));
   });
 }
 

@@ -140,12 +140,12 @@ Warning Reporter::explainChange(const Situation& before, const Situation& situat
     standingCause_ = lost.problem;
     return withStateAndFix(lost, situation);
   }
-  if (!situation.degraded() || situation.betterThan(before)) {
+  const std::optional<Warning> worst = worstOf(situation, remote_.name);
+  if (!situation.degraded() || (situation.betterThan(before) && !worst)) {
     const char* extent = situation.degraded() ? " has partly recovered. " : " has recovered. ";
     return {Cause::kPathRestored, connection + extent + capitalised(describe(situation)), kNoFix};
   }
-  Warning warning =
-      worstOf(situation, remote_.name).value_or(Warning(Cause::kPathLost, connection + " is degraded", kNoFix));
+  Warning warning = worst.value_or(Warning(Cause::kPathLost, connection + " is degraded", kNoFix));
   if (situation == before)
     warning.problem = connection + " is still degraded" + (standingCause_.empty() ? "" : ", because " + standingCause_);
   return withStateAndFix(warning, situation);

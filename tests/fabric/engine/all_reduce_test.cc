@@ -95,6 +95,16 @@ TEST(OneStep, IsDeclinedByEveryRankOnOtherCabling) {
   }
 }
 
+TEST(OneStep, ARankWithNoLinkGivesTheReasonWithoutTheAdviceForTcp) {
+  ReducingJob job("SwitchOf4", {});
+  job.node(0).port(0).setPlugged(false);
+  job.reduction.join();
+  const std::string& error = job.reduction.members[0].error;
+  EXPECT_NE(error.find("has an RDMA link to none (there is no RDMA path"), std::string::npos) << error;
+  EXPECT_EQ(error.find("Fix:"), std::string::npos) << error;
+  EXPECT_EQ(job.abort(), "");
+}
+
 TEST(OneStep, IsDeclinedInTimeAndNamesARankThatNeverConnects) {
   ReducingJob job("SwitchOf4", {});
   job.reduction.members[2].idle = true;

@@ -62,6 +62,19 @@ TEST(Warnings, GoodNewsHasNoFixEvenWhileAHalfIsStillDown) {
   }
 }
 
+TEST(Warnings, ComingBackOnlyToTcpIsNoGoodNews) {
+  Pair pair;
+  pair.start(kTrickle);
+  pair.a.port(0).setPlugged(false);
+  pair.a.setMuted(true);
+  pair.world.runFor(15s);
+  ASSERT_EQ(pair.rank(0).log.alertsWith("[control-link-lost]"), 1) << pair.transcript();
+  pair.a.setMuted(false);
+  pair.world.runFor(10s);
+  EXPECT_EQ(pair.alertsWith("[path-restored]"), 0) << pair.transcript();
+  EXPECT_TRUE(pair.rank(0).log.alerts.back().text.ends_with(". [tcp-fallback]")) << pair.transcript();
+}
+
 TEST(Warnings, AnErrorHasTheSameCauseAndFixOnBothHosts) {
   Pair pair("SubnetPerHalf", {"NCCL_SPARK_TCP_FALLBACK=never"});
   pair.a.port(0).setPlugged(false);

@@ -13,11 +13,15 @@ std::vector<Finding> overHalves(const HostSummary& local, const HostSummary& rem
   return pathFindings(local, remote, between(local, remote, halves), {});
 }
 
-std::string allFailing(const HostSummary& local, const HostSummary& remote, Outcome cause) {
+Warning explainAllFailing(const HostSummary& local, const HostSummary& remote, Outcome cause) {
   std::vector<FailedProbe> failed;
   for (const Candidate& candidate : findCandidates(local, remote))
     failed.push_back({candidate, cause, true, format("error %zu", failed.size())});
-  return lineOf(explainNoPath(local, remote, failed));
+  return explainNoPath(local, remote, failed);
+}
+
+std::string allFailing(const HostSummary& local, const HostSummary& remote, Outcome cause) {
+  return lineOf(explainAllFailing(local, remote, cause));
 }
 
 TEST(HostFindings, AHealthyHostHasNoneAndMtu1500IsAdvice) {
@@ -130,13 +134,14 @@ TEST(NoPath, TheLikeliestCauseFitsTheEvidence) {
   EXPECT_TRUE(says(explainNoPath(first, Node::server(2, 1, 16).infiniBand(), {}).text(), {"link layer"}));
   EXPECT_TRUE(says(explainNoPath(first, Node::bare(2), {}).text(), {"spark2: on spark2, there is no RDMA device"}));
   second.host.memlockBytes = 65536;
-  EXPECT_TRUE(says(allFailing(first, second, Outcome::kNoMemory), {"spark2: on spark2, memory", "64 KiB"}));
+  EXPECT_TRUE(
+      says(allFailing(first, second, Outcome::kNoMemory), {"spark2: on spark2, memory", "64 KiB", "[memlock-low]"}));
 }
 
 TEST(NoPath, StaysOneBoundedLineWhateverThePeerSays) {
   HostSummary hostile = Node::spark(2).bothPorts();
   hostile.name = hostile.obstacle = hostile.halves[0].name = "\x1b[2J\n" + std::string(5000, 'x');
-  const std::string line = allFailing(Node::spark(1).bothPorts(), hostile, Outcome::kOther);
+  const std::string line = explainAllFailing(Node::spark(1).bothPorts(), hostile, Outcome::kOther).text();
   EXPECT_EQ(line, printable(line));
   EXPECT_LT(line.size(), 2000U);
   EXPECT_TRUE(says(line, {"28 more failed"}));
