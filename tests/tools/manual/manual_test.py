@@ -20,6 +20,7 @@ CALL = re.compile(r"(?<![\w./@-])(?:\S*/(?:bin|tools)/)?spark-net(?= |$)([^|&;)<
 FLAGS_OF_OTHERS = {
     "apt-get": "--reinstall",
     "docker": "--device --gpus --ipc --mount --network --privileged --ulimit",
+    "launch-cluster.sh": "--config",
     "mpirun": "--bind-to",
     "scripts/package": "--output",
     "sglang": "--node-rank",
