@@ -4,18 +4,20 @@
 
 #include "tools/host/readers.h"
 #include "topology/files.h"
+#include "topology/subnets.h"
 
 namespace spark::inline tools {
 
 std::vector<InterfaceAddress> readNetworksInUse(const std::string& root) {
   constexpr size_t kMostNetworks = 256;
+  constexpr int kLongestPrefix = 24;
   std::vector<InterfaceAddress> networks;
   const auto add = [&](Address address, int prefixLength) {
     const uint8_t* octets = &address.bytes[Address::kV4Offset];
     const bool isPrivate =
         octets[0] == 10 || (octets[0] == 172 && octets[1] >> 4 == 1) || (octets[0] == 192 && octets[1] == 168);
     address.bytes.back() = 0;
-    const InterfaceAddress network{address, static_cast<uint8_t>(std::min(prefixLength, 24))};
+    const InterfaceAddress network{address, static_cast<uint8_t>(std::min(prefixLength, kLongestPrefix))};
     if (address.isV4() && isPrivate && networks.size() < kMostNetworks && std::ranges::count(networks, network) == 0)
       networks.push_back(network);
   };
@@ -26,8 +28,12 @@ std::vector<InterfaceAddress> readNetworksInUse(const std::string& root) {
   for (const std::string& line : splitLines(readText(root + "/proc/net/route")))
     if (std::sscanf(line.c_str(), "%*s %x %*x %*x %*d %*d %*d %x", &address, &mask) == 2)
       add(Address::fromV4(&address), std::popcount(mask));
+  // A connection within our own subnet outlives the address. While that is there, its interface shows the subnet.
+  uint32_t own = 0;
   for (const std::string& line : splitLines(readText(root + "/proc/net/tcp")))
-    if (std::sscanf(line.c_str(), "%*d: %*x:%*x %x", &address) == 1) add(Address::fromV4(&address), 32);
+    if (std::sscanf(line.c_str(), "%*d: %x:%*x %x", &own, &address) == 2 &&
+        commonPrefix(Address::fromV4(&own), Address::fromV4(&address)) < kLongestPrefix)
+      add(Address::fromV4(&address), 32);
   for (const char* path : {"/etc/resolv.conf", "/run/systemd/resolve/resolv.conf"})
     for (const std::string& line : splitLines(readText(root + path))) {
       std::string key, value;

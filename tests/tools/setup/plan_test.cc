@@ -95,6 +95,18 @@ TEST(SetupPlan, TakesNoSubnetThatAHostReachesThroughARouter) {
   EXPECT_TRUE(says(textOf(planOf(survey)), {"spark1: give enP2p1s0f0 the address 172.30.100.1/24"}));
 }
 
+// The kernel lists a probe's connection for a minute after a rollback or an undo has taken its addresses away.
+TEST(SetupPlan, TakesASubnetAgainInWhichOnlyOldConnectionsAreLeft) {
+  for (const char* state : {"01", "04", "06"}) {  // established, closing and TIME_WAIT
+    const support::TemporaryFolder root;
+    std::filesystem::create_directories(root.path() + "/proc/net");
+    root.write("proc/net/tcp", format("   0: 0201000A:9C40 0101000A:D431 %s 0\n", state));  // 10.0.1.2 to 10.0.1.1
+    Survey survey = halfAddressedPair();
+    survey.hosts[1].examination.system->networksInUse = readNetworksInUse(root.path());
+    EXPECT_TRUE(says(textOf(planOf(survey)), {"spark1: give enP2p1s0f0 the address 10.0.1.1/24"})) << state;
+  }
+}
+
 TEST(SetupPlan, SeesNetworkManagersProfilesWithoutRoot) {
   const support::TemporaryFolder root;
   std::filesystem::create_directories(root.path() + "/run/NetworkManager/devices");
