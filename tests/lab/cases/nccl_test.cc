@@ -46,12 +46,12 @@ class RealNccl : public NcclRanks {
     }
   }
 
-  // Waits until `spark-net top` shows it, and returns that frame.
+  // Waits until `spark-net top` shows it, wherever its lines break, and returns that frame.
   std::string awaitOnTop(const char* what, const std::string& pattern) {
     std::string frame;
     await(what, [&] {
       frame = guest(0).start(shellCommand({}, {SPARK_NET_COMMAND, "top"})).wait().output;
-      return std::regex_search(frame, std::regex(pattern));
+      return std::regex_search(std::regex_replace(frame, std::regex("\\s+"), " "), std::regex(pattern));
     });
     if (full()) std::printf("%s\n", frame.c_str());
     return frame;
@@ -143,7 +143,7 @@ TEST_F(RealNccl, OnARingOf4GoesTheOtherWayRoundAPulledCableAndTakesItBack) {
   const Stopwatch sincePulled;
   awaitRounds("going on without the cable");
   figureAtMost("stall", (sincePulled.elapsed() - usual).count(), 5, "s");
-  awaitOnTop("top showed the relay", "relay +in-use +sent [1-9].* through host3 > host2");
+  awaitOnTop("top showed the relay", "relay +in-use +sent [1-9]\\S* \\S+ received \\S+ \\S+ through host3 > host2");
   const Counters before = guest(0).counters();
   for (int time = 0; time < 3; ++time) awaitRounds("going on by relay");
   EXPECT_LT(shareOf(kManagement, (guest(0).counters() - before).sent), 0.1);
