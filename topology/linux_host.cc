@@ -103,6 +103,12 @@ void addHardware(const std::string& deviceFolder, HalfInfo& half) {
   if (half.interface.empty()) half.interface = netdev.empty() ? readText(deviceFolder + "/parent") : netdev;
 }
 
+// ConnectX gives its netdev's carrier as the port's state. Soft-RoCE may give what it was told a second ago.
+bool softRoceLostCarrier(const std::string& deviceFolder, const std::string& root) {
+  const std::string netdev = readText(deviceFolder + "/parent");
+  return !netdev.empty() && readText(root + "/sys/class/net/" + netdev + "/carrier") == "0";
+}
+
 // An SR-IOV function's GUID is 0 until someone sets it, and a half's key is made from its GUID.
 uint64_t standInGuid(const HostSnapshot& host, const HalfInfo& half) {
   return std::hash<std::string>{}(host.bootId + " " + (half.pciAddress.empty() ? half.name : half.pciAddress));
@@ -115,7 +121,8 @@ std::string problemOf(const std::string& name, const char* what, int error) {
 }
 
 // Returns why the device cannot be used, or nothing.
-std::string addHalves(Verbs& verbs, ibv_context* context, const std::string& name, HostSnapshot& host) {
+std::string addHalves(Verbs& verbs, ibv_context* context, const std::string& name, const std::string& root,
+                      HostSnapshot& host) {
   ibv_device_attr attributes{};
   std::vector<ibv_gid_entry> gids;
   if (const int error = verbs.queryDevice(context, &attributes)) return problemOf(name, "cannot be queried", error);
@@ -136,7 +143,7 @@ std::string addHalves(Verbs& verbs, ibv_context* context, const std::string& nam
                   .nodeGuid = be64toh(attributes.node_guid),
                   .systemImageGuid = be64toh(attributes.sys_image_guid),
                   .infiniBand = port.link_layer != IBV_LINK_LAYER_ETHERNET,
-                  .state = stateOf(port.state),
+                  .state = softRoceLostCarrier(deviceFolder, root) ? HalfInfo::State::kDown : stateOf(port.state),
                   .mtu = mtuBytes(port.active_mtu),
                   .wireMbps = wireMbps(port, folder),
                   .lid = port.lid};
@@ -148,7 +155,8 @@ std::string addHalves(Verbs& verbs, ibv_context* context, const std::string& nam
   return problem;
 }
 
-std::string addDevice(Verbs& verbs, ibv_device& device, std::span<ibv_context* const> open, HostSnapshot& host) {
+std::string addDevice(Verbs& verbs, ibv_device& device, std::span<ibv_context* const> open, const std::string& root,
+                      HostSnapshot& host) {
   if (device.transport_type != IBV_TRANSPORT_IB) return "is neither RoCE nor InfiniBand";
   const auto close = [&verbs](ibv_context* opened) { verbs.closeDevice(opened); };
   const auto held = std::ranges::find(open, &device, &ibv_context::device);
@@ -161,7 +169,7 @@ std::string addDevice(Verbs& verbs, ibv_device& device, std::span<ibv_context* c
   const size_t before = host.halves.size();
   std::string name = currentName(device);
   for (int renames = 0;; renames++) {
-    std::string problem = addHalves(verbs, own ? own.get() : *held, name, host);
+    std::string problem = addHalves(verbs, own ? own.get() : *held, name, root, host);
     const std::string scanned = std::exchange(name, currentName(device));
     if (scanned == name || renames == kMostRenames) return problem;
     host.halves.resize(before);
@@ -222,7 +230,7 @@ HostSnapshot LinuxHost::scan(std::span<ibv_context* const> open) {
                     .memlockBytes = memlockBytes(),
                     .hasIpcLock = hasIpcLock(root_)};
   for (ibv_device* device : DeviceList(verbs_)) {
-    const std::string problem = addDevice(*verbs_, *device, open, host);
+    const std::string problem = addDevice(*verbs_, *device, open, root_, host);
     if (!problem.empty()) host.unusableDevices.push_back(currentName(*device) + " " + problem);
   }
   return host;

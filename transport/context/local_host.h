@@ -43,7 +43,7 @@ class LocalHost {
   // Reads every event, and looks at the host again when one calls for it. `wanting` says that some peer has fewer
   // paths than it might, so that changes which raise no event are worth looking for.
   Changes serve(bool wanting);
-  // For a change that raises no event.
+  // For a change whose event comes late, or never.
   void scanSoon() { scanAt(loop_.now()); }
 
  private:

@@ -47,6 +47,7 @@ class Path {
   };
 
   Duration patience() const;
+  void lookForLostLink();
   void serveProof();
   void writeFullPacket();
 
@@ -62,6 +63,7 @@ class Path {
   Time quietSince_;
   Time pendingSince_;  // of its own packets, while any is unacknowledged
   std::optional<Time> askedAt_;
+  Time lookedAt_{};  // when it last had the host scanned, which it does once in each silence
   Time lastWritten_{};
   std::optional<Proof> proof_;
   Time provenAt_{};

@@ -17,7 +17,7 @@ spark_test(engine_test LABEL fabric SOURCES ${engine_tests} LIBRARIES engine_har
     Relay.ARingOrATriangle* Relay.CarriesEverySize* Relay.TakesOverInSilence* Relay.DoesNotHide* OneStep.Outlives*
     OneStep.Is* OneStep.OnARing* OneStep.Takes* OneStep.ARankThat* OneStep.While* OneStep.NamesARank*
     # Long in virtual time.
-    ControlLink.* Findings.* Recovery.ADegradedStateIsRepeated* Recovery.AHalfThatWasSilentFromTheStart*
+    ControlLink.* Findings.* LateEvents.* Recovery.ADegradedStateIsRepeated* Recovery.AHalfThatWasSilentFromTheStart*
     Recovery.APathRejoinsAnyNumberOfTimes* Recovery.APortThatComesUpLater* Recovery.APulledCable*
     Recovery.DoesNotMoveToASparePath* Recovery.*FloodTheLog* Recovery.WaitsForCompletionsThatShowLongAfter*)
 

@@ -20,6 +20,7 @@ struct Timing {
   Duration relaxedWords = 20us;  // the same for a write shorter than a line
   Duration flush = 100us;        // from a QP's error to its flushed completions
   Duration firstRetry = 32ms;    // adaptive retransmission, which doubles up to the QP's own timeout
+  Duration carrierEvent{};       // from a change of carrier to its port event; Linux takes up to a second
   bool concurrent = false;       // other threads read memory while it is written
 };
 

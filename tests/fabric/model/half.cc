@@ -102,12 +102,21 @@ const GidSlot* Half::findGid(const Gid& gid, std::optional<uint16_t> vlan) const
 
 void Half::refresh() {
   const bool gidsChanged = refreshGids();
-  const bool stateChanged = active() != wasActive_;
-  wasActive_ = active();
-  for (Nic* nic : node.nics) {
-    if (stateChanged) nic->raisePortEvent(*this, active() ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR);
-    if (gidsChanged) nic->raisePortEvent(*this, IBV_EVENT_GID_CHANGE);
+  Fabric& fabric = node.fabric;
+  const bool carrierChanged = std::exchange(hadCarrier_, port.hasCarrier()) != port.hasCarrier();
+  if (carrierChanged && fabric.timing.carrierEvent > 0s && fabric.now() >= announceAt_) {
+    announceAt_ = fabric.now() + fabric.timing.carrierEvent;
+    fabric.at(announceAt_, [this] { announceState(); });
   }
+  if (fabric.now() >= announceAt_) announceState();
+  if (!gidsChanged) return;
+  for (Nic* nic : node.nics) nic->raisePortEvent(*this, IBV_EVENT_GID_CHANGE);
+}
+
+// As with mlx5, a change that is undone before it is announced raises no event at all.
+void Half::announceState() {
+  if (std::exchange(announcedActive_, active()) == active()) return;
+  for (Nic* nic : node.nics) nic->raisePortEvent(*this, active() ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR);
 }
 
 std::vector<GidSlot> Half::wantedGids() const {

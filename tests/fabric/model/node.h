@@ -204,6 +204,7 @@ class Half {
   friend class Node;
   void refresh();
   bool refreshGids();
+  void announceState();
   std::vector<GidSlot> wantedGids() const;
   void takeTurn();
   Time occupy(Channel Duplex::*direction, const Packet& packet);
@@ -212,7 +213,9 @@ class Half {
   HalfInfo identity_;
   Faults faults_;
   bool subnetManager_ = true;
-  bool wasActive_ = false;
+  bool hadCarrier_ = false;
+  bool announcedActive_ = false;
+  Time announceAt_{};
   uint32_t firstGid_ = 0;
   uint32_t gidStride_ = 1;
   Duplex channels_;

@@ -153,6 +153,17 @@ TEST_F(LinuxHostTest, CopesWithOtherKindsOfDevice) {
   EXPECT_TRUE(says(join(host.unusableDevices, ","), {"siw0 is neither", "mlx5_0 cannot be opened: Permission denied"}));
 }
 
+TEST_F(LinuxHostTest, SoftRoceIsDownAsSoonAsItsNetdevHasNoCarrier) {
+  addDevice("rxe0");
+  write("/rxe0/parent", "eth1");
+  const auto state = [&] { return snapshot().halves.at(0).state; };
+  EXPECT_EQ(state(), HalfInfo::State::kActive) << "a netdev that a container hides is no evidence";
+  write("/sys/class/net/eth1/carrier", "1");
+  EXPECT_EQ(state(), HalfInfo::State::kActive);
+  write("/sys/class/net/eth1/carrier", "0");
+  EXPECT_EQ(state(), HalfInfo::State::kDown);
+}
+
 TEST_F(LinuxHostTest, DevicesWithNoGuidGetKeysOfTheirOwn) {
   addDevice("mlx5_0").guid = 0;
   addDevice("mlx5_1").guid = 0;

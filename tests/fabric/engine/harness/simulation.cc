@@ -45,6 +45,7 @@ class Simulation {
     world_.timing.flush = 3ms;
     // Like Soft-RoCE, some repeat a packet only after the QP's whole timeout.
     if (random_.chance(0.3)) world_.timing.firstRetry = 1h;
+    if (seed % 2 == 0) world_.timing.carrierEvent = random_.upTo(1s);
     usual_.packetLoss = random_.chance(0.5) ? 0 : random_.chance(0.7) ? 0.002 : 0.01;
     for (Node& node : world_.nodes)
       for (Half& half : node.halves) half.setFaults(usual_);
