@@ -1,4 +1,6 @@
-spark_test(cluster_test LABEL unit SOURCES judging_test.cc parts_test.cc LIBRARIES spark_tools)
+spark_test(cluster_test LABEL unit LIBRARIES spark_tools
+  SOURCES judge_agreement_test.cc judge_bootstrap_test.cc judge_cabling_test.cc judge_links_test.cc speed_test.cc
+    parts_test.cc)
 
 spark_test(cluster_command_test LABEL fabric SOURCES command_test.cc LIBRARIES spark_tools test_support)
 target_compile_definitions(cluster_command_test PRIVATE
