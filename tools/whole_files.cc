@@ -51,7 +51,7 @@ void copyExactly(const std::string& from, const std::string& to) {
     replaceWholeFile(to, readWholeFile(from).value(), status.st_mode & 07777);
   }
   if (lchown(to.c_str(), status.st_uid, status.st_gid) != 0)
-    throw Failure(Failure::Kind::kSystem, "cannot change " + to + ": " + errorText(errno));
+    throw Failure(Failure::Kind::kSystem, "cannot set the owner of " + to + ": " + errorText(errno));
 }
 
 }  // namespace spark::inline tools

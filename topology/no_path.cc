@@ -160,6 +160,11 @@ Warning explainMissingPath(const std::string& headline, const std::optional<Warn
   return warning;
 }
 
+Warning whyNoPath(const std::optional<Warning>& known, const HostSummary& local, const HostSummary& remote,
+                  const std::vector<FailedProbe>& failed) {
+  return explainMissingPath("there is no RDMA path between " + pairName(local, remote), known, local, remote, failed);
+}
+
 // In a ring each cable has subnets of its own, so two hosts that share one are meant to reach each other.
 bool shouldReach(const HostSummary& local, const HostSummary& remote, const Candidate& candidate) {
   const GidSummary* ours = entryOf(local, candidate.local);
@@ -208,8 +213,7 @@ Warning explainShortage(const HostSummary& host, const FailedProbe& probe) {
 }
 
 Finding noPathFinding(const HostSummary& local, const HostSummary& remote, const std::vector<FailedProbe>& failed) {
-  const Warning why = explainMissingPath("there is no RDMA path between " + pairName(local, remote),
-                                         knownCause(local, remote, failed), local, remote, failed);
+  const Warning why = whyNoPath(knownCause(local, remote, failed), local, remote, failed);
   return {.cause = Cause::kNoPath,
           .evidence = why.problem,
           .cost = "a job in which they exchange data fails, or runs over TCP",
@@ -217,12 +221,12 @@ Finding noPathFinding(const HostSummary& local, const HostSummary& remote, const
 }
 
 Warning explainNoPath(const HostSummary& local, const HostSummary& remote, const std::vector<FailedProbe>& failed) {
-  const Finding finding = noPathFinding(local, remote, failed);
-  std::vector<std::string> fixes{finding.remedy, howToAllowTcp(local, remote)};
   const std::optional<Warning> known = knownCause(local, remote, failed);
+  const Warning why = whyNoPath(known, local, remote, failed);
+  std::vector<std::string> fixes{why.fix, howToAllowTcp(local, remote)};
   if (!known && shareLinkLayer(local, remote) && !gatherClues(local, remote, failed).resolvedButSilent)
     fixes.emplace_back("Hosts between the two can relay only if this job has connected to ranks on them");
-  return {known ? known->cause : finding.cause, finding.evidence, join(fixes, ". ")};
+  return {why.cause, why.problem, join(fixes, ". ")};
 }
 
 std::optional<Finding> explainRelay(const HostSummary& local, const HostSummary& remote,
