@@ -15,7 +15,10 @@ namespace {
 constexpr Duration kScanGap = 20ms;  // events come in bursts
 constexpr Duration kScanWhileMissing = 1s;
 constexpr Duration kScanWhileWanting = 3s;
+constexpr Duration kScanWhileAwaitingEvent = 200ms;
 constexpr Duration kSettlingTime = 10s;
+constexpr Duration kLookGap = 1s;
+constexpr Duration kLatestPortEvent = 1200ms;
 constexpr size_t kMostEventsAtOnce = 256;
 
 }  // namespace
@@ -58,6 +61,7 @@ LocalHost::Changes LocalHost::serve(bool wanting) {
     if (slot.half->channel() != nullptr) readChannel(slot.half, changes);
     if (!slot.half->vanished()) continue;
     changes.lostHalves.emplace_back(slot.key, "the device disappeared or reported a fatal error");
+    announcedDown_.erase(slot.key);
     OffLock(platform_.workers, std::move(slot.half)).reset();
     scanSoon();
   }
@@ -66,9 +70,17 @@ LocalHost::Changes LocalHost::serve(bool wanting) {
   if (scanJob_) return changes;
   Time due = nextScan_;
   if (missesHalves() || lastScan_ < settlingUntil_) due = std::min(due, lastScan_ + kScanWhileMissing);
+  if (lastScan_ < awaitsEventUntil_) due = std::min(due, lastScan_ + kScanWhileAwaitingEvent);
   if (wanting) due = std::min(due, lastScan_ + kScanWhileWanting);
   if (loop_.reachedOrWakeAt(std::max(due, lastScan_ + kScanGap))) startScan();
   return changes;
+}
+
+void LocalHost::lookForLostLink() {
+  if (loop_.now() < nextLook_) return;
+  nextLook_ = loop_.now() + kLookGap;
+  scanSoon();
+  loop_.repeatWithin(0s);
 }
 
 void LocalHost::finishScan(Changes& changes) {
@@ -91,14 +103,13 @@ void LocalHost::readEvents(OpenHalf& half, Changes& changes) {
       return;
     }
     void* faultFlag = nullptr;
-    bool portDown = false;
     switch (event.event_type) {
       case IBV_EVENT_QP_FATAL:
       case IBV_EVENT_QP_REQ_ERR:
       case IBV_EVENT_QP_ACCESS_ERR: faultFlag = event.element.qp->qp_context; break;
       case IBV_EVENT_CQ_ERR: faultFlag = event.element.cq->cq_context; break;
       case IBV_EVENT_DEVICE_FATAL: half.markVanished(); break;
-      case IBV_EVENT_PORT_ERR: portDown = event.element.port_num == half.portNumber(); [[fallthrough]];
+      case IBV_EVENT_PORT_ERR:
       case IBV_EVENT_PORT_ACTIVE:
       case IBV_EVENT_GID_CHANGE:
       case IBV_EVENT_LID_CHANGE:
@@ -110,7 +121,14 @@ void LocalHost::readEvents(OpenHalf& half, Changes& changes) {
       changes.queueFaulted = true;
     }
     half.verbs().ackAsyncEvent(&event);
-    if (portDown) changes.lostHalves.emplace_back(half.key(), "the link went down");
+    const auto isPort = [&](ibv_event_type type) {
+      return event.event_type == type && event.element.port_num == half.portNumber();
+    };
+    if (isPort(IBV_EVENT_PORT_ACTIVE)) announcedDown_.erase(half.key());
+    if (isPort(IBV_EVENT_PORT_ERR)) {
+      announcedDown_.insert(half.key());
+      changes.lostHalves.emplace_back(half.key(), "the link went down");
+    }
   }
   loop_.repeatWithin(0s);
 }
@@ -192,9 +210,18 @@ bool LocalHost::adopt(Scan scan) {
     settlingUntil_ = loop_.now() + kSettlingTime;
   }
   if (!opened && scan.snapshot == snapshot_ && !summary_.contacts.empty()) return false;
+  if (showsUnannouncedLoss(scan.snapshot)) awaitsEventUntil_ = loop_.now() + kLatestPortEvent;
   snapshot_ = std::move(scan.snapshot);
   summary_ = summarize(snapshot_, settings_);
   return true;
+}
+
+bool LocalHost::showsUnannouncedLoss(const HostSnapshot& next) const {
+  return std::ranges::any_of(next.halves, [&](const HalfInfo& half) {
+    const HalfSummary* before = summary_.find(half.key());
+    return before != nullptr && before->up && half.state != HalfInfo::State::kActive &&
+           !announcedDown_.contains(half.key());
+  });
 }
 
 // A device that is absent raises no event when it returns.

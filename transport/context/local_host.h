@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -43,8 +44,10 @@ class LocalHost {
   // Reads every event, and looks at the host again when one calls for it. `wanting` says that some peer has fewer
   // paths than it might, so that changes which raise no event are worth looking for.
   Changes serve(bool wanting);
-  // For a change whose event comes late, or never.
+  // For a change that raises no event.
   void scanSoon() { scanAt(loop_.now()); }
+  // For a path that is silent. Linux raises the event for a lost carrier up to a second late, but a scan sees the loss.
+  void lookForLostLink();
 
  private:
   struct Slot {
@@ -68,6 +71,7 @@ class LocalHost {
   void startScan();
   void finishScan(Changes& changes);
   bool adopt(Scan scan);
+  bool showsUnannouncedLoss(const HostSnapshot& next) const;
   bool missesHalves() const;
 
   const Platform& platform_;
@@ -82,6 +86,9 @@ class LocalHost {
   Time nextScan_ = Time::max();
   Time lastScan_{};
   Time settlingUntil_{};  // a device that has just returned may still be renamed
+  Time nextLook_{};
+  std::set<HalfKey> announcedDown_;
+  Time awaitsEventUntil_{};  // a link that returns before its loss is announced raises no event at all
   uint64_t scansBegun_ = 0;
   uint64_t scanInForce_ = 0;
   std::shared_ptr<Scan> scan_;

@@ -65,7 +65,7 @@ std::optional<std::string> Path::checkAnswers(bool isLastPath) {
     if (proof_) serveProof();
     if (now - quietSince_ < kAskAfter) return std::nullopt;
     if (!askedAt_) askedAt_ = now;
-    if (now - *askedAt_ >= kAskAgainAfter) lookForLostLink();
+    if (now - *askedAt_ >= std::max(kAskAgainAfter, 2 * roundTrip_)) context_.local.lookForLostLink();
     context_.loop.stayAlert();
     const Duration limit = std::max(patience(), isLastPath ? kPatienceWithLastPath : 0s);
     if (now - *askedAt_ >= limit)
@@ -75,14 +75,6 @@ std::optional<std::string> Path::checkAnswers(bool isLastPath) {
     return failure.what();
   }
   return std::nullopt;
-}
-
-// Linux raises the event for a lost carrier up to a second late, but a scan sees the loss at once.
-void Path::lookForLostLink() {
-  if (lookedAt_ > askedAt_) return;
-  lookedAt_ = context_.loop.now();
-  context_.local.scanSoon();
-  context_.loop.repeatWithin(0s);
 }
 
 void Path::serveProof() {

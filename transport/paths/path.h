@@ -47,7 +47,6 @@ class Path {
   };
 
   Duration patience() const;
-  void lookForLostLink();
   void serveProof();
   void writeFullPacket();
 
@@ -63,7 +62,6 @@ class Path {
   Time quietSince_;
   Time pendingSince_;  // of its own packets, while any is unacknowledged
   std::optional<Time> askedAt_;
-  Time lookedAt_{};  // when it last had the host scanned, which it does once in each silence
   Time lastWritten_{};
   std::optional<Proof> proof_;
   Time provenAt_{};

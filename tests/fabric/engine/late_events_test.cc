@@ -50,37 +50,92 @@ TEST(LateEvents, APulledCableOfARingIsFoundBeforeItsEvent) {
   }
 }
 
-TEST(LateEvents, ACableThatReturnsWithNoEventIsUsedAgain) {
-  for (const char* layout : {"SubnetPerHalf", "TwoCables"}) {
-    SCOPED_TRACE(layout);
-    Pair pair(layout);
-    const Flow& flow = startOnFirstCable(pair);
-    pair.a.port(0).pullCable();
-    pair.world.runFor(900ms);
-    ASSERT_GT(flow.route().epoch, 1) << "it has left the cable";
-    pair.a.port(0).setPlugged(true);
-    pair.world.runFor(5s);
-    ASSERT_EQ(flow.route().rails.size(), 2) << pair.transcript();
-    for (const RouteInfo::Rail& rail : flow.route().rails) EXPECT_EQ(&pair.half(rail.local).port, &pair.a.port(0));
+TEST(LateEvents, ACableThatReturnsWithNoEventIsUsedAgainAtOnce) {
+  for (const char* layout : {"SubnetPerHalf", "TwoCables"})
+    for (const char* setting : {"NCCL_SPARK_TCP_FALLBACK=never", "NCCL_SPARK_TCP_FALLBACK=auto"})
+      for (const Duration flap : {450ms, 700ms, 990ms}) {
+        SCOPED_TRACE(testing::Message() << layout << ", " << setting << ", " << flap.count() << " ns");
+        Pair pair(layout, {setting});
+        Flow& flow = startOnFirstCable(pair);
+        pair.a.port(0).pullCable();
+        pair.world.runFor(flap);
+        pair.a.port(0).setPlugged(true);
+        pair.world.runFor(400ms);
+        EXPECT_GT(flow.route().epoch, 1) << "it never saw the cable go";
+        EXPECT_LT(flow.takeLongestStall(), flap + 300ms) << pair.transcript();
+        ASSERT_EQ(flow.route().rails.size(), 2) << pair.transcript();
+        for (const RouteInfo::Rail& rail : flow.route().rails) EXPECT_EQ(&pair.half(rail.local).port, &pair.a.port(0));
+        EXPECT_EQ(pair.finish(), "");
+      }
+}
+
+// A scan reads sysfs and asks the firmware.
+size_t scansOfReceiverDuring(Pair& pair, Duration time) {
+  size_t scans = 0;
+  pair.rank(1).process.editSnapshot = [&](HostSnapshot&) { scans++; };
+  pair.world.runFor(time);
+  pair.rank(1).process.editSnapshot = nullptr;
+  return scans;
+}
+
+TEST(LateEvents, AreNotLookedForWhileARankWaitsForItsPeer) {
+  for (const Duration roundTrip : {0ms, 150ms, 900ms}) {
+    Pair pair;
+    for (Node* node : {&pair.a, &pair.b})
+      for (Half& half : node->halves) half.setFaults({.delay = roundTrip / 2});
+    Flow& flow = startOnFirstCable(pair);
+    flow.sender.idle = true;
+    EXPECT_EQ(scansOfReceiverDuring(pair, 20s), 0) << roundTrip.count() << " ns";
+    flow.sender.idle = false;
     EXPECT_EQ(pair.finish(), "");
   }
 }
 
-// A scan reads sysfs and asks the firmware, and a rank may wait for its peer for hours.
-TEST(LateEvents, AreLookedForOnlyWhenTheNicIsSilentAndThenOnce) {
-  size_t scans = 0;
+TEST(LateEvents, AreLookedForOnceASecondHoweverManyPathsAreSilent) {
   Pair pair;
-  Flow& flow = startOnFirstCable(pair);
-  pair.rank(1).process.editSnapshot = [&](HostSnapshot&) { scans++; };
-  flow.sender.idle = true;
-  pair.world.runFor(10s);
-  EXPECT_EQ(scans, 0);
-
-  pair.a.half(0, 1).setFaults({.dropIncoming = true});
-  pair.world.runFor(900ms);
-  EXPECT_EQ(scans, 1);
-  flow.sender.idle = false;
+  startOnFirstCable(pair);
+  for (Half& half : pair.a.halves) half.setFaults({.dropIncoming = true});
+  EXPECT_EQ(scansOfReceiverDuring(pair, 1s), 1);
   EXPECT_EQ(pair.finish(), "");
+}
+
+TEST(LateEvents, AreNotAwaitedOnceTheyHaveCome) {
+  for (const Duration late : {0s, 1s}) {
+    Pair pair;
+    startOnFirstCable(pair);
+    pair.world.timing.carrierEvent = late;
+    pair.a.port(0).pullCable();
+    pair.world.runFor(2 * late);
+    EXPECT_LE(scansOfReceiverDuring(pair, 2s), 2) << late.count() << " ns";
+    EXPECT_EQ(pair.finish(), "");
+  }
+}
+
+TEST(LateEvents, AreAwaitedAgainAfterAnAnnouncedLossHasEnded) {
+  for (const bool devicesVanish : {false, true}) {
+    SCOPED_TRACE(devicesVanish);
+    Pair pair;
+    const Flow& flow = startOnFirstCable(pair);
+    const auto setPresent = [&](bool present) {
+      for (Node* node : {&pair.a, &pair.b}) node->setDevicesPresent(present || !devicesVanish);
+    };
+    pair.a.port(0).pullCable();
+    pair.world.runFor(2s);
+    setPresent(false);
+    pair.world.runFor(2s);
+    pair.world.timing.carrierEvent = 0s;
+    pair.a.port(0).setPlugged(true);
+    setPresent(true);
+    pair.world.runFor(kPastStartUp + 2s);
+
+    pair.world.timing.carrierEvent = 1s;
+    pair.a.port(0).pullCable();
+    pair.world.runFor(700ms);
+    ASSERT_TRUE(flow.route().tcp) << pair.transcript();
+    pair.a.port(0).setPlugged(true);
+    EXPECT_TRUE(pair.awaitRails(flow, 2, 400ms)) << pair.transcript();
+    EXPECT_EQ(pair.finish(), "");
+  }
 }
 
 }  // namespace
