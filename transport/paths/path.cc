@@ -65,7 +65,7 @@ std::optional<std::string> Path::checkAnswers(bool isLastPath) {
     if (proof_) serveProof();
     if (now - quietSince_ < kAskAfter) return std::nullopt;
     if (!askedAt_) askedAt_ = now;
-    if (now - *askedAt_ >= std::max(kAskAgainAfter, 2 * roundTrip_)) context_.local.lookForLostLink();
+    if (now - *askedAt_ >= kAskAgainAfter) context_.local.lookForLostLink();
     context_.loop.stayAlert();
     const Duration limit = std::max(patience(), isLastPath ? kPatienceWithLastPath : 0s);
     if (now - *askedAt_ >= limit)

@@ -35,6 +35,21 @@ TEST(LateEvents, APulledCableIsFoundBeforeItsEvent) {
     }
 }
 
+TEST(LateEvents, APulledCableIsFoundAsSoonIfItsProbesWereSlow) {
+  for (const Duration delay : {70ms, 140ms, 280ms}) {
+    Pair pair;
+    for (Half& half : pair.b.halves) half.setFaults({.delay = delay});
+    pair.world.after(5s, [&] {
+      for (Half& half : pair.b.halves) half.setFaults({});
+    });
+    Flow& flow = startOnFirstCable(pair);
+    pair.a.port(0).pullCable();
+    pair.world.runFor(3s);
+    EXPECT_LT(flow.takeLongestStall(), 500ms) << delay.count() << " ns\n" << pair.transcript();
+    EXPECT_EQ(pair.finish(), "");
+  }
+}
+
 TEST(LateEvents, APulledCableOfARingIsFoundBeforeItsEvent) {
   for (const char* layout : {"Triangle", "RingOf4"}) {
     SCOPED_TRACE(layout);
@@ -79,27 +94,27 @@ size_t scansOfReceiverDuring(Pair& pair, Duration time) {
 }
 
 TEST(LateEvents, AreNotLookedForWhileARankWaitsForItsPeer) {
-  for (const Duration roundTrip : {0ms, 150ms, 900ms}) {
-    Pair pair;
-    for (Node* node : {&pair.a, &pair.b})
-      for (Half& half : node->halves) half.setFaults({.delay = roundTrip / 2});
-    Flow& flow = startOnFirstCable(pair);
-    flow.sender.idle = true;
-    EXPECT_EQ(scansOfReceiverDuring(pair, 20s), 0) << roundTrip.count() << " ns";
-    flow.sender.idle = false;
-    EXPECT_EQ(pair.finish(), "");
-  }
-}
-
-TEST(LateEvents, AreLookedForOnceASecondHoweverManyPathsAreSilent) {
   Pair pair;
-  startOnFirstCable(pair);
-  for (Half& half : pair.a.halves) half.setFaults({.dropIncoming = true});
-  EXPECT_EQ(scansOfReceiverDuring(pair, 1s), 1);
+  Flow& flow = startOnFirstCable(pair);
+  flow.sender.idle = true;
+  EXPECT_EQ(scansOfReceiverDuring(pair, 20s), 0);
+  flow.sender.idle = false;
   EXPECT_EQ(pair.finish(), "");
 }
 
-TEST(LateEvents, AreNotAwaitedOnceTheyHaveCome) {
+TEST(LateEvents, AreLookedForAtMostOnceASecondOnPathsThatAnswerSlowly) {
+  Pair pair;
+  for (Half& half : pair.a.halves) half.setFaults({.delay = 150ms});
+  Flow& flow = startOnFirstCable(pair);
+  flow.sender.idle = true;
+  const size_t scans = scansOfReceiverDuring(pair, 20s);
+  EXPECT_GE(scans, 15);
+  EXPECT_LE(scans, 20);
+  flow.sender.idle = false;
+  EXPECT_EQ(pair.finish(), "");
+}
+
+TEST(LateEvents, APortThatStaysDownIsNotScannedOftenForLong) {
   for (const Duration late : {0s, 1s}) {
     Pair pair;
     startOnFirstCable(pair);
