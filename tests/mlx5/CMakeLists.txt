@@ -6,6 +6,6 @@ if(SPARK_SANITIZE)
 endif()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
-spark_test(mlx5_test LABEL mlx5 SOURCES ${sources} LIBRARIES layouts net_driver)
+spark_test(mlx5_test LABEL mlx5 SOURCES ${sources} LIBRARIES layouts net_driver spark_transport)
 target_compile_definitions(mlx5_test PRIVATE SPARK_PLUGIN_LIBRARY="$<TARGET_FILE:nccl-net-spark>")
 add_dependencies(mlx5_test nccl-net-spark)

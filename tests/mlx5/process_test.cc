@@ -9,6 +9,7 @@
 #include "tests/mlx5/observations.h"
 #include "tests/mlx5/sandbox.h"
 #include "tests/mlx5/shim/system_calls.h"
+#include "transport/os/system_verbs.h"
 
 namespace spark::mlx5 {
 namespace {
@@ -89,6 +90,25 @@ TEST(Mlx5Process, TakesNoStandardDescriptorThatIsClosed) {
     awaitBothHalves(pair);
     await("descriptors 0 and 2 to be closed",
           [] { return fcntl(STDIN_FILENO, F_GETFD) < 0 && fcntl(STDERR_FILENO, F_GETFD) < 0; });
+  });
+}
+
+// No guard lives here, which is how it is when another thread frees these numbers after a guard has found them taken.
+TEST(Mlx5Process, LibibverbsKeepsNoStandardDescriptorThatWasFree) {
+  runInSandbox([] {
+    const SparkHost host;
+    const std::unique_ptr<Verbs> verbs = loadSystemVerbs();
+    int count = 0;
+    ibv_device** devices = verbs->getDeviceList(&count);
+    ASSERT_GT(count, 0);
+    const ReplacedStderr none(-1);
+    close(STDIN_FILENO);
+    ibv_context* context = verbs->openDevice(devices[0]);
+    ASSERT_NE(context, nullptr);
+    const ibv_comp_channel* channel = verbs->createCompChannel(context);
+    ASSERT_NE(channel, nullptr);
+    for (const int number : {context->cmd_fd, context->async_fd, channel->fd}) EXPECT_GT(number, STDERR_FILENO);
+    for (const int number : {STDIN_FILENO, STDERR_FILENO}) EXPECT_EQ(fcntl(number, F_GETFD), -1);
   });
 }
 

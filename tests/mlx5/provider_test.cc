@@ -128,7 +128,10 @@ TEST(Mlx5Shim, FailsByNameOnARequestThatItDoesNotKnow) {
     const std::unique_ptr<ibv_context, int (*)(ibv_context*)> context(VERB(ibv_open_device)(*devices),
                                                                       VERB(ibv_close_device));
     ASSERT_TRUE(context);
-    EXPECT_NONFATAL_FAILURE(VERB(ibv_create_comp_channel)(context.get()), "IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL");
+    const std::unique_ptr<ibv_cq, int (*)(ibv_cq*)> cq(VERB(ibv_create_cq)(context.get(), 1, nullptr, nullptr, 0),
+                                                       VERB(ibv_destroy_cq));
+    ASSERT_TRUE(cq);
+    EXPECT_NONFATAL_FAILURE(VERB(ibv_resize_cq)(cq.get(), 64), "IB_USER_VERBS_CMD_RESIZE_CQ");
   });
 }
 

@@ -10,7 +10,11 @@
 #include <set>
 #include <utility>
 
+#include "spark/owned_descriptor.h"
+
 namespace spark::inline os {
+
+constexpr bool isStandard(int number) { return number >= 0 && number <= STDERR_FILENO; }
 
 // A child that kept our sockets open would hide its parent's death from every peer.
 class DescriptorTable {
@@ -34,7 +38,7 @@ class DescriptorTable {
       if (fcntl(static_cast<int>(standard), F_GETFD) >= 0) continue;
       const int number = ::open("/", O_PATH | O_CLOEXEC);
       if (number > STDERR_FILENO) ::close(number);
-      if (number >= 0 && number <= STDERR_FILENO) plugged_[number] = true;
+      if (isStandard(number)) plugged_[number] = true;
     }
   }
 
@@ -51,7 +55,8 @@ class DescriptorTable {
 };
 
 // While one lives, no new descriptor is 0, 1 or 2, not even one that libibverbs opens. In a process that has closed
-// its stderr, any message would otherwise be written to a peer or a device.
+// its stderr, any message would otherwise be written to a peer or a device. Another thread may free such a number
+// meanwhile, so whoever keeps a descriptor must still check it with isStandard.
 class StandardDescriptorGuard {
  public:
   explicit StandardDescriptorGuard(DescriptorTable& table) : table_(table) {
@@ -78,12 +83,15 @@ class Descriptor {
   Descriptor(DescriptorTable& table, Open open) : table_(table) {
     const StandardDescriptorGuard standard(table_);
     const std::lock_guard guard(table_);
-    number_ = open();
-    if (number_ < 0) {
+    OwnedDescriptor opened(open());
+    const bool misplaced = isStandard(opened.get());
+    OwnedDescriptor kept(misplaced ? fcntl(opened.get(), F_DUPFD_CLOEXEC, STDERR_FILENO + 1) : opened.release());
+    if (!kept) {
       error_ = errno;
       return;
     }
-    table_.open_.insert(number_);
+    table_.open_.insert(kept.get());
+    number_ = kept.release();
   }
 
   Descriptor(const Descriptor&) = delete;

@@ -3,10 +3,13 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 
+#include <array>
 #include <cerrno>
+#include <utility>
 
 #include "spark/failure.h"
 #include "spark/text.h"
+#include "transport/os/descriptor.h"
 
 namespace spark::inline os {
 namespace {
@@ -22,6 +25,20 @@ int positiveError(int result) {
 
 bool makeNonBlocking(int descriptor) {
   return fcntl(descriptor, F_SETFL, fcntl(descriptor, F_GETFL) | O_NONBLOCK) == 0;
+}
+
+// An object that has a standard descriptor stays open until another has been made, which so gets other numbers.
+template <class Object, class Open, class IsMisplaced>
+Object* openClearOfStandard(const Open& open, int (*close)(Object*), const IsMisplaced& isMisplaced) {
+  std::array<Object*, STDERR_FILENO + 1> setAside{};
+  Object* object = open();
+  for (Object*& slot : setAside)
+    if (object != nullptr && isMisplaced(*object)) slot = std::exchange(object, open());
+  const int error = errno;
+  for (Object* misplaced : setAside)
+    if (misplaced != nullptr) close(misplaced);
+  errno = error;
+  return object;
 }
 
 class Library {
@@ -68,7 +85,9 @@ class SystemVerbs final : public Verbs {
   void freeDeviceList(ibv_device** list) override { freeDeviceList_(list); }
 
   ibv_context* openDevice(ibv_device* device) override {
-    ibv_context* context = openDevice_(device);
+    ibv_context* context = openClearOfStandard(
+        [&] { return openDevice_(device); }, closeDevice_,
+        [](const ibv_context& opened) { return isStandard(opened.cmd_fd) || isStandard(opened.async_fd); });
     if (context == nullptr) return nullptr;
     if (makeNonBlocking(context->async_fd)) return context;
     const int error = errno;
@@ -110,7 +129,8 @@ class SystemVerbs final : public Verbs {
   int deregMr(ibv_mr* mr) override { return positiveError(deregMr_(mr)); }
 
   ibv_comp_channel* createCompChannel(ibv_context* context) override {
-    ibv_comp_channel* channel = createCompChannel_(context);
+    ibv_comp_channel* channel = openClearOfStandard([&] { return createCompChannel_(context); }, destroyCompChannel_,
+                                                    [](const ibv_comp_channel& made) { return isStandard(made.fd); });
     if (channel == nullptr || makeNonBlocking(channel->fd)) return channel;
     const int error = errno;
     destroyCompChannel_(channel);

@@ -6,6 +6,7 @@
 #include <rdma/ib_user_verbs.h>
 #include <rdma/mlx5-abi.h>
 #include <rdma/mlx5_user_ioctl_cmds.h>
+#include <sys/eventfd.h>
 #include <sys/socket.h>
 
 #include <bit>
@@ -98,6 +99,9 @@ int Driver::write(Owner file, const Command& command) {
     case IB_USER_VERBS_CMD_DEALLOC_PD: return 0;
     case IB_USER_VERBS_CMD_REG_MR: registerMemory(file, command); return 0;
     case IB_USER_VERBS_CMD_DEREG_MR: return destroy(nic.regions, command.read<ib_uverbs_dereg_mr>().mr_handle);
+    case IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL:  // on which no event ever comes
+      command.answer(ib_uverbs_create_comp_channel_resp{static_cast<uint32_t>(eventfd(0, EFD_CLOEXEC))});
+      return 0;
     case IB_USER_VERBS_CMD_CREATE_CQ: createCq(file, command); return 0;
     case IB_USER_VERBS_CMD_DESTROY_CQ: return destroy(nic.cqs, command.read<ib_uverbs_destroy_cq>().cq_handle);
     case IB_USER_VERBS_CMD_CREATE_QP: createQp(file, command); return 0;

@@ -1,8 +1,10 @@
 // Real sockets on loopback, and real helper threads.
 #include <gtest/gtest.h>
+#include <sys/eventfd.h>
 
 #include <future>
 
+#include "spark/owned_descriptor.h"
 #include "transport/os/posix_network.h"
 #include "transport/os/thread_workers.h"
 
@@ -29,6 +31,20 @@ TEST_F(Os, WritingToAClosedSocketIsAnErrorAndNoSignal) {
   std::array<std::byte, 8> bytes{};
   EXPECT_TRUE(eventually([&] { return caller->read(bytes).error == EPIPE; }));
   EXPECT_TRUE(eventually([&] { return caller->write(bytes, {}).error == EPIPE; }));
+}
+
+TEST_F(Os, ADescriptorAvoidsAStandardNumberThatAnotherThreadHasJustFreed) {
+  const OwnedDescriptor input(dup(STDIN_FILENO));
+  {
+    const Descriptor ours(descriptors, [] {
+      close(STDIN_FILENO);
+      return eventfd(0, EFD_CLOEXEC);
+    });
+    EXPECT_GT(ours.get(), STDERR_FILENO);
+    EXPECT_EQ(fcntl(ours.get(), F_GETFD), FD_CLOEXEC);
+    EXPECT_EQ(fcntl(STDIN_FILENO, F_GETFD), -1);
+  }
+  dup2(input.get(), STDIN_FILENO);
 }
 
 TEST_F(Os, AResetThatAWriteMeetsFirstIsNotReadAsAnOrderlyEnd) {
