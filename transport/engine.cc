@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <new>
+#include <utility>
 
 namespace spark::inline engine {
 namespace {
@@ -176,8 +177,10 @@ Duration Engine::serve() {
   loop.begin();
   const bool tick = loop.takeTick();
 
-  const LocalHost::Changes changes = context_.local.serve(
+  const Pass last = std::exchange(pass_, Pass::kUnfinished);
+  LocalHost::Changes changes = context_.local.serve(
       std::any_of(peers_.begin(), peers_.end(), [](const auto& entry) { return entry.second.wantsPaths(); }));
+  if (last == Pass::kUnfinished) makeUpForLostNews(changes);
   if (changes.scanFailure) context_.noteIfShortage(*changes.scanFailure);
   for (auto& [claim, socket] : tcpListener_.serve())
     if (Peer* caller = peer(claim.caller)) caller->adopt(claim, std::move(socket));
@@ -188,7 +191,15 @@ Duration Engine::serve() {
 
   counters_.serve();
   wakeLatency_.serve();
+  pass_ = Pass::kFinished;
   return loop.sleep();
+}
+
+// A pass that ran out of memory may have taken news and not passed it on, so everything may have happened.
+void Engine::makeUpForLostNews(LocalHost::Changes& changes) {
+  changes.snapshotChanged = changes.queueFaulted = changes.armedQueueWoke = true;
+  context_.local.scanSoon();
+  relays_.advertiseAgain();
 }
 
 Status Engine::status() {

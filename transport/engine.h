@@ -55,6 +55,7 @@ class Engine {
     Time failAfter{};
   };
   using AttemptKey = std::pair<ProcessId, ListenerId>;
+  enum class Pass { kFinished, kUnfinished };
 
   size_t takeHomeTurn(Owner owner);
   Peer* peer(ProcessId id);
@@ -62,6 +63,7 @@ class Engine {
   Attempt begin(const Handle& handle, const ConnectOptions& options);
   Connection* handOut(Endpoint& endpoint);
   std::vector<Registration*> discard(Endpoint& endpoint);
+  void makeUpForLostNews(LocalHost::Changes& changes);
 
   Context context_;
   const Agreement agreement_;
@@ -75,6 +77,7 @@ class Engine {
   std::map<AttemptKey, Attempt> attempts_;
   std::unordered_map<const Connection*, Endpoint*> connections_;
   ListenerId nextListener_;
+  Pass pass_ = Pass::kFinished;  // the latest
 };
 
 }  // namespace spark::inline engine

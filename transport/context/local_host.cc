@@ -87,12 +87,13 @@ void LocalHost::finishScan(Changes& changes) {
   const std::shared_ptr<Job> job = std::move(scanJob_);
   const std::shared_ptr<Scan> scan = std::move(scan_);
   changes.scanFailure = job->failure;
-  if (job->failure || !scan->whole) {
-    scanAt(loop_.now() + kScanWhileMissing);
-  } else {
-    scanInForce_ = scansBegun_;
-  }
+  const bool whole = !job->failure && scan->whole;
   if (!job->failure) changes.snapshotChanged = adopt(std::move(*scan));
+  if (whole) {
+    scanInForce_ = scansBegun_;
+  } else {
+    scanAt(loop_.now() + kScanWhileMissing);
+  }
 }
 
 void LocalHost::readEvents(OpenHalf& half, Changes& changes) {
@@ -211,8 +212,8 @@ bool LocalHost::adopt(Scan scan) {
   }
   if (!opened && scan.snapshot == snapshot_ && !summary_.contacts.empty()) return false;
   if (showsUnannouncedLoss(scan.snapshot)) awaitsEventUntil_ = loop_.now() + kLatestPortEvent;
+  summary_ = summarize(scan.snapshot, settings_);  // first, so that running out of memory changes neither
   snapshot_ = std::move(scan.snapshot);
-  summary_ = summarize(snapshot_, settings_);
   return true;
 }
 

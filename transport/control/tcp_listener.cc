@@ -17,10 +17,11 @@ TcpListener::TcpListener(Context& context)
     : context_(context), server_(context.platform.network.listen(context.local.loopbackOnly())) {}
 
 std::vector<TcpListener::Admitted> TcpListener::serve() {
-  strangers_.remove_if([&](Caller& caller) { return !awaitAuth(caller); });
+  for (auto stranger = strangers_.begin(); stranger != strangers_.end();) awaitAuth(stranger++);
   acceptCallers();
 
   std::vector<Admitted> admitted;
+  admitted.reserve(welcomed_.size());  // so that running out of memory cannot leave a caller without its socket
   welcomed_.remove_if([&](Caller& caller) {
     if (caller.claim.read(*caller.socket) != 0) return true;
     if (caller.claim.whole()) {
@@ -42,8 +43,7 @@ void TcpListener::acceptCallers() {
       if (shortage != 0) noteTurnedAway(shortage);
       return;
     }
-    Caller caller{std::move(socket), context_.loop.now() + kHandshakeTime, shortage};
-    if (awaitAuth(caller)) strangers_.push_back(std::move(caller));
+    awaitAuth(strangers_.insert(strangers_.end(), {std::move(socket), context_.loop.now() + kHandshakeTime, shortage}));
     if (strangers_.size() > kMaxHalfOpen) strangers_.pop_front();
   }
   context_.loop.repeatWithin(0s);
@@ -67,21 +67,25 @@ std::optional<Failure> TcpListener::lastingShortage() const {
                  turningAway_->why.errorNumber());
 }
 
-bool TcpListener::awaitAuth(Caller& caller) {
-  if (caller.auth.read(*caller.socket) != 0) return false;
-  if (!caller.auth.whole()) return !context_.loop.reachedOrWakeAt(caller.deadline);
+void TcpListener::awaitAuth(std::list<Caller>::iterator stranger) {
+  Caller& caller = *stranger;
+  const bool open = caller.auth.read(*caller.socket) == 0;
+  if (open && !caller.auth.whole() && !context_.loop.reachedOrWakeAt(caller.deadline)) return;
 
+  // It leaves the strangers first, so that running out of memory cannot have it answered twice.
+  std::list<Caller> leaving;
+  leaving.splice(leaving.end(), strangers_, stranger);
+  if (!open || !caller.auth.whole()) return;
   const AuthRecord& auth = caller.auth.record();
   const bool known =
       auth.magic == kMagic && auth.version == kProtocolVersion && sameToken(auth.token, context_.self.token);
-  if (!known || welcomed_.size() >= kMaxUnclaimed) return false;
+  if (!known || welcomed_.size() >= kMaxUnclaimed) return;
   const int error = writeRecord(*caller.socket, Welcome{context_.self.id, caller.shortage});
   if (caller.shortage != 0) {
     noteTurnedAway(caller.shortage);
   } else if (error == 0) {
-    welcomed_.push_back(std::move(caller));
+    welcomed_.splice(welcomed_.end(), leaving);
   }
-  return false;
 }
 
 }  // namespace spark::inline control

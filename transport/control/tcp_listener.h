@@ -46,8 +46,8 @@ class TcpListener {
 
   void acceptCallers();
   void noteTurnedAway(int shortage);
-  // False once the caller is no longer a stranger, whether welcomed or turned away.
-  bool awaitAuth(Caller& caller);
+  // Removes it from the strangers once it is welcomed or turned away.
+  void awaitAuth(std::list<Caller>::iterator stranger);
 
   Context& context_;
   std::unique_ptr<ServerSocket> server_;

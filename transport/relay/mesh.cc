@@ -36,10 +36,12 @@ void Mesh::handle(ProcessId from, const Advert& advert) {
     forget(absent->first);
   }
 
+  // Each is copied first, so that running out of memory leaves no half of an advert to be passed on.
+  Advert latest = advert;
   Member& member = members_[id];
-  member.latest = advert;
+  member.latest = std::move(latest);
   if (member.state == Member::State::kAbsent) member.dialAt = context_.loop.now();
-  area->second.adverts[id] = advert;
+  area->second.adverts.insert_or_assign(id, Advert(advert));
   area->second.changed = true;
   flood(area->second, advert, from);
 }
@@ -66,6 +68,13 @@ void Mesh::serve() {
     for (auto& [id, peer] : peers_)
       if (peer.greeted()) peer.noteWaysChanged(trafficClass);
     context_.loop.repeatWithin(0s);
+  }
+}
+
+void Mesh::advertiseAgain() {
+  for (auto& [trafficClass, area] : areas_) {
+    area.told.clear();
+    area.changed = true;
   }
 }
 
@@ -124,8 +133,9 @@ void Mesh::advertise(TrafficClass trafficClass, Area& area) {
   if (ours.sequence != 0 && ours.neighbours == neighbours) return;
 
   const HostSummary& host = context_.local.summary();
-  ours = {trafficClass, context_.self, ours.sequence + 1, host.name, {}, std::move(neighbours)};
-  for (const Contact& contact : host.contacts) ours.addresses.push_back(contact.address);
+  std::vector<Address> addresses;
+  for (const Contact& contact : host.contacts) addresses.push_back(contact.address);
+  ours = {trafficClass, context_.self, ours.sequence + 1, host.name, std::move(addresses), std::move(neighbours)};
   area.changed = true;
   flood(area, ours, context_.self.id);
 }

@@ -23,6 +23,8 @@ class Mesh {
   void seek(TrafficClass trafficClass);
   void handle(ProcessId from, const Advert& advert);
   void serve();
+  // Has the next `serve` tell every peer all that is known. A peer ignores what it has heard before.
+  void advertiseAgain();
 
   bool justBegan(TrafficClass trafficClass) const;
   Via wayTo(ProcessId peer, TrafficClass trafficClass, size_t turn, const std::set<ProcessId>& avoided) const;

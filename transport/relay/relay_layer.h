@@ -17,6 +17,7 @@ class RelayLayer final : public Relays {
     arrived_.dropUnwanted();
     forwarder_.serve(armedQueueWoke);
   }
+  void advertiseAgain() { mesh_.advertiseAgain(); }
   std::vector<Forwarded> forwarded() { return forwarder_.status(); }
 
   void seek(TrafficClass trafficClass) override { mesh_.seek(trafficClass); }

@@ -188,6 +188,8 @@ void Process::run(TaskPosition task) {
     task->work();
   } catch (const Failure& failure) {
     job->failure = failure;
+  } catch (const std::bad_alloc&) {
+    job->failure = outOfMemory_;
   } catch (const std::exception& error) {
     job->failure = Failure(Failure::Kind::kSystem, error.what());
   }

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "spark/shortage.h"
 #include "tests/fabric/model/nic.h"
 #include "tests/fabric/world/sockets.h"
 #include "topology/warning_line.h"
@@ -115,6 +116,7 @@ class Process final : private Host, private Workers, private CpuLatency {
 
   Fabric& fabric_;
   Random random_;
+  const Failure outOfMemory_ = outOfMemory();  // made while there is memory
   std::function<Duration()> service_;
   Time serviceDue_ = Time::max();
   uint64_t servicePasses_ = 0;

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "spark/failure.h"
+#include "spark/shortage.h"
 #include "spark/text.h"
 
 namespace spark::fabric {
@@ -37,14 +38,19 @@ Flow::~Flow() {
 void Flow::schedule(Side& side, Step step) {
   world_.after(side.gap + world_.random.upTo(side.gap / 2), [this, &side, step, alive = std::weak_ptr(alive_)] {
     if (alive.expired() || side.closed) return;
+    const auto fail = [&](const Failure& failure) {
+      side.error = failure.what();
+      side.cause = failure.warning().cause;
+      side.errorAt = world_.now();
+    };
     try {
       const bool progress = !side.idle && side.rank.process.running() && (this->*step)();
       side.gap = progress ? kFastestPoll : std::min(side.gap * 5 / 4 + kFastestPoll, load_.slowestPoll);
       if (!finished(side)) schedule(side, step);
     } catch (const Failure& failure) {
-      side.error = failure.what();
-      side.cause = failure.warning().cause;
-      side.errorAt = world_.now();
+      fail(failure);
+    } catch (const std::bad_alloc&) {
+      fail(outOfMemory());
     }
   });
 }

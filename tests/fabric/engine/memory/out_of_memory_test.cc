@@ -1,0 +1,117 @@
+// Each call stack that allocates is refused in turn. The job must go on as if nothing had happened, or name the limit.
+#include <gtest/gtest.h>
+
+#include <optional>
+#include <set>
+
+#include "tests/fabric/engine/harness/pair.h"
+#include "tests/fabric/engine/memory/allocation_failer.h"
+
+namespace spark::fabric {
+namespace {
+
+using Site = AllocationFailer::Site;
+
+// Its `play` is true once the job has done all that it should, and false if it failed or got stuck.
+struct Job {
+  const char* name;
+  const char* layout;
+  const char* setting;
+  std::vector<std::pair<size_t, size_t>> flows;
+  bool (*play)(Cluster& cluster);
+};
+
+void PrintTo(const Job& job, std::ostream* out) { *out << job.name; }
+
+// As NCCL's user does, it gives up at the first error.
+bool await(Cluster& cluster, const std::function<bool()>& done) {
+  const auto failed = [&] { return std::ranges::any_of(cluster.flows, &Flow::failed); };
+  for (const Time deadline = cluster.world.now() + 70s; !failed() && cluster.world.now() < deadline;) {
+    if (done()) return true;
+    cluster.world.runFor(10ms);
+  }
+  return false;
+}
+
+// True once the last flow has delivered a message on such a route.
+bool carries(Cluster& cluster, size_t rails, size_t middles = 0) {
+  const Flow& flow = cluster.flows.back();
+  const auto routed = [&] {
+    return flow.connected() && flow.route().rails.size() == rails && flow.route().middles == middles;
+  };
+  if (!await(cluster, routed)) return false;
+  const uint64_t before = flow.receiver.finished;
+  return await(cluster, [&] { return flow.receiver.finished > before; });
+}
+
+bool loseAHalfAndThenTheCable(Cluster& cluster) {
+  Node& node = cluster.node(1);
+  if (!carries(cluster, 2)) return false;
+  node.half(0, 1).setUp(false);
+  if (!carries(cluster, 1)) return false;
+  node.half(0, 0).setUp(false);
+  if (!carries(cluster, 0)) return false;
+  for (const int half : {0, 1}) node.half(0, half).setUp(true);
+  return carries(cluster, 2);
+}
+
+bool loseTheQpsOfAMiddle(Cluster& cluster) {
+  if (!carries(cluster, 0, 1)) return false;
+  for (Half& half : cluster.node(1).halves) half.failQps();
+  return carries(cluster, 0, 1) && carries(cluster, 0, 1);
+}
+
+const std::vector<Job> kJobs{
+    {"Recovering", "SubnetPerHalf", "NCCL_SPARK_TCP_FALLBACK=auto", {{0, 1}}, loseAHalfAndThenTheCable},
+    {"Relaying", "LineOf4", "NCCL_SPARK_TCP_FALLBACK=never", {{0, 1}, {1, 2}, {0, 2}}, loseTheQpsOfAMiddle},
+};
+
+class OutOfMemory : public testing::TestWithParam<Job> {
+ protected:
+  struct Run : Cluster {
+    Run() : Cluster(layouts::named(GetParam().layout), {GetParam().setting}) {
+      for (const auto& [from, to] : GetParam().flows) addFlow(from, to, kTrickle);
+    }
+  };
+
+  static std::vector<Site> findSites() {
+    // The first run also allocates whatever the program makes only once.
+    Run first;
+    EXPECT_TRUE(GetParam().play(first)) << first.transcript();
+    Run run;
+    const AllocationFailer failer;
+    GetParam().play(run);
+    return failer.sites();
+  }
+
+  static void expectSuccessOrTheLimit(uint64_t first, size_t refusals) {
+    SCOPED_TRACE(testing::Message() << refusals << " allocations from number " << first);
+    Run run;
+    std::optional<AllocationFailer> failer(std::in_place, first, refusals);
+    const bool succeeded = GetParam().play(run);
+    const size_t refused = failer->refused();
+    failer.reset();
+    ASSERT_GT(refused, 0U);
+
+    std::string errors;
+    for (const Flow& flow : run.flows) errors += flow.sender.error + flow.receiver.error;
+    EXPECT_TRUE(succeeded || errors.find("ulimit -v") != std::string::npos) << errors << "\n" << run.transcript();
+    for (const char* innocent : {"cable", "firewall", "driver", "frozen", "has died", "protocol"})
+      EXPECT_EQ(errors.find(innocent), std::string::npos) << errors << "\n" << run.transcript();
+    EXPECT_EQ(run.abort(), "");
+  }
+};
+
+TEST_P(OutOfMemory, AtAnyAllocationIsSurvivedOrNamed) {
+  const std::vector<Site> sites = findSites();
+  ASSERT_GT(sites.size(), 400U) << "the engine's allocations are seen";
+  for (const Site& site : sites) {
+    for (const uint64_t number : std::set{site.first, site.last}) expectSuccessOrTheLimit(number, 1);
+    expectSuccessOrTheLimit(site.first, 8);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(While, OutOfMemory, testing::ValuesIn(kJobs), [](const auto& row) { return row.param.name; });
+
+}  // namespace
+}  // namespace spark::fabric
