@@ -195,9 +195,9 @@ Duration Engine::serve() {
   return loop.sleep();
 }
 
-// A pass that ran out of memory may have taken news and not passed it on, so everything may have happened.
+// A pass that ran out of memory may have taken news and not passed it on. A faulted queue is found by the next tick.
 void Engine::makeUpForLostNews(LocalHost::Changes& changes) {
-  changes.snapshotChanged = changes.queueFaulted = changes.armedQueueWoke = true;
+  changes.snapshotChanged = changes.armedQueueWoke = true;
   context_.local.scanSoon();
   relays_.advertiseAgain();
 }

@@ -137,6 +137,33 @@ TEST(OutOfLockedMemory, ABusyConnectionThatCannotTakeASecondHalfKeepsItsRailsAnd
   EXPECT_EQ(pair.finish(), "");
 }
 
+TEST(OutOfMemory, ALinkThatComesUpMeanwhileIsUsedAfterwards) {
+  Pair pair;
+  pair.b.half(0, 1).setUp(false);
+  const Flow& flow = pair.start(kTrickle);
+  pair.world.runFor(20s);
+  for (Rank& rank : pair.ranks) rank.process.sockets.outOfMemory = true;
+  pair.b.half(0, 1).setUp(true);
+  pair.world.runFor(2s);
+  for (Rank& rank : pair.ranks) rank.process.sockets.outOfMemory = false;
+  EXPECT_TRUE(pair.awaitRails(flow, 2, 2s)) << pair.transcript();
+  EXPECT_EQ(pair.finish(), "");
+}
+
+TEST(OutOfMemory, AMiddleThatIsWokenMeanwhileRelaysAfterwards) {
+  Cluster line(layouts::named("LineOf4"), {"NCCL_SPARK_TCP_FALLBACK=never"});
+  for (const size_t from : {0, 1}) line.addFlow(from, from + 1, {.messages = 0});
+  const Flow& flow = line.addFlow(0, 2, kTrickle);
+  ASSERT_TRUE(line.world.runUntil([&] { return flow.receiver.finished > 1; }, 10s)) << line.transcript();
+  line.world.runFor(kTrickle.pause / 2);
+  line.rank(1).process.sockets.outOfMemory = true;
+  line.world.runFor(kTrickle.pause);
+  line.rank(1).process.sockets.outOfMemory = false;
+  const uint64_t before = flow.receiver.finished;
+  EXPECT_TRUE(line.world.runUntil([&] { return flow.receiver.finished > before; }, 1s)) << line.transcript();
+  EXPECT_EQ(line.finish(), "");
+}
+
 TEST(OutOfDescriptors, ARankThatIsCalledFailsAtBothEndsWithTheLimit) {
   Pair pair;
   const Flow& flow = pair.addFlow(0, 1, kTrickle);

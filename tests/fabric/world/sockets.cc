@@ -95,6 +95,7 @@ class Sockets::Server final : public ServerSocket {
   uint16_t port() const override { return listener_->port; }
 
   Accepted accept() override {
+    if (owner_.outOfMemory) throw std::bad_alloc();
     if (listener_->callers.empty()) return {};
     const int shortage = owner_.outOfDescriptors ? EMFILE : 0;
     if (shortage != 0 && reserve_.use_count() > 1) return {nullptr, shortage};

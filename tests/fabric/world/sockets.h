@@ -25,7 +25,8 @@ class Sockets final : public Network {
 
   uint64_t dials = 0;
   bool outOfDescriptors = false;
-  CallFailer failer;  // counts listen, dial, accept with a caller waiting, read and write
+  bool outOfMemory = false;  // accept throws, which cuts every pass of the service short
+  CallFailer failer;         // counts listen, dial, accept with a caller waiting, read and write
 
  private:
   class Stream;

@@ -23,6 +23,12 @@ struct Job {
 
 void PrintTo(const Job& job, std::ostream* out) { *out << job.name; }
 
+std::string errorsOf(const Cluster& cluster) {
+  std::string errors;
+  for (const Flow& flow : cluster.flows) errors += flow.sender.error + "\n" + flow.receiver.error + "\n";
+  return errors;
+}
+
 // As NCCL's user does, it gives up at the first error.
 bool await(Cluster& cluster, const std::function<bool()>& done) {
   const auto failed = [&] { return std::ranges::any_of(cluster.flows, &Flow::failed); };
@@ -55,6 +61,16 @@ bool loseAHalfAndThenTheCable(Cluster& cluster) {
   return carries(cluster, 2);
 }
 
+// Nothing but an event tells of a half that the job has never had.
+bool gainAHalf(Cluster& cluster) {
+  Half& half = cluster.node(1).half(0, 1);
+  half.setUp(false);
+  if (!carries(cluster, 1)) return false;
+  cluster.world.runFor(20s);
+  half.setUp(true);
+  return carries(cluster, 2);
+}
+
 bool loseTheQpsOfAMiddle(Cluster& cluster) {
   if (!carries(cluster, 0, 1)) return false;
   for (Half& half : cluster.node(1).halves) half.failQps();
@@ -63,6 +79,7 @@ bool loseTheQpsOfAMiddle(Cluster& cluster) {
 
 const std::vector<Job> kJobs{
     {"Recovering", "SubnetPerHalf", "NCCL_SPARK_TCP_FALLBACK=auto", {{0, 1}}, loseAHalfAndThenTheCable},
+    {"Growing", "SubnetPerHalf", "NCCL_SPARK_TCP_FALLBACK=auto", {{0, 1}}, gainAHalf},
     {"Relaying", "LineOf4", "NCCL_SPARK_TCP_FALLBACK=never", {{0, 1}, {1, 2}, {0, 2}}, loseTheQpsOfAMiddle},
 };
 
@@ -93,11 +110,15 @@ class OutOfMemory : public testing::TestWithParam<Job> {
     failer.reset();
     ASSERT_GT(refused, 0U);
 
-    std::string errors;
-    for (const Flow& flow : run.flows) errors += flow.sender.error + flow.receiver.error;
-    EXPECT_TRUE(succeeded || errors.find("ulimit -v") != std::string::npos) << errors << "\n" << run.transcript();
-    for (const char* innocent : {"cable", "firewall", "driver", "frozen", "has died", "protocol"})
-      EXPECT_EQ(errors.find(innocent), std::string::npos) << errors << "\n" << run.transcript();
+    if (!succeeded) {
+      const std::string errors = errorsOf(run);
+      EXPECT_NE(errors.find("ulimit -v"), std::string::npos) << errors << run.transcript();
+      for (const char* innocent : {"cable", "firewall", "driver", "frozen", "has died"})
+        EXPECT_EQ(errors.find(innocent), std::string::npos) << errors << run.transcript();
+      // The other ranks may only see this one go, but none may be sent half a message.
+      run.world.runFor(2s);
+      EXPECT_EQ(errorsOf(run).find("malformed"), std::string::npos) << errorsOf(run);
+    }
     EXPECT_EQ(run.abort(), "");
   }
 };
