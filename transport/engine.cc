@@ -177,29 +177,27 @@ Duration Engine::serve() {
   loop.begin();
   const bool tick = loop.takeTick();
 
-  const Pass last = std::exchange(pass_, Pass::kUnfinished);
-  LocalHost::Changes changes = context_.local.serve(
-      std::any_of(peers_.begin(), peers_.end(), [](const auto& entry) { return entry.second.wantsPaths(); }));
-  if (last == Pass::kUnfinished) makeUpForLostNews(changes);
-  if (changes.scanFailure) context_.noteIfShortage(*changes.scanFailure);
+  // A pass that ran out of memory may have dropped a scan or an advert.
+  if (std::exchange(pass_, Pass::kUnfinished) == Pass::kUnfinished) {
+    context_.local.scanSoon();
+    relays_.advertiseAgain();
+  }
+  context_.local.serve(
+      std::any_of(peers_.begin(), peers_.end(), [](const auto& entry) { return entry.second.wantsPaths(); }), changes_);
+  if (changes_.scanFailure) context_.noteIfShortage(*changes_.scanFailure);
   for (auto& [claim, socket] : tcpListener_.serve())
     if (Peer* caller = peer(claim.caller)) caller->adopt(claim, std::move(socket));
 
-  for (auto& [id, peer] : peers_) peer.serve(changes, tick);
-  relays_.serve(changes.armedQueueWoke);
+  for (auto& [id, peer] : peers_) peer.serve(changes_, tick);
+  changes_ = {.armedQueueWoke = changes_.armedQueueWoke};
+  relays_.serve(changes_.armedQueueWoke);
+  changes_.armedQueueWoke = false;
   std::erase_if(peers_, [](const auto& entry) { return entry.second.forgettable(); });
 
   counters_.serve();
   wakeLatency_.serve();
   pass_ = Pass::kFinished;
   return loop.sleep();
-}
-
-// A pass that ran out of memory may have taken news and not passed it on. A faulted queue is found by the next tick.
-void Engine::makeUpForLostNews(LocalHost::Changes& changes) {
-  changes.snapshotChanged = changes.armedQueueWoke = true;
-  context_.local.scanSoon();
-  relays_.advertiseAgain();
 }
 
 Status Engine::status() {

@@ -63,7 +63,6 @@ class Engine {
   Attempt begin(const Handle& handle, const ConnectOptions& options);
   Connection* handOut(Endpoint& endpoint);
   std::vector<Registration*> discard(Endpoint& endpoint);
-  void makeUpForLostNews(LocalHost::Changes& changes);
 
   Context context_;
   const Agreement agreement_;
@@ -77,6 +76,7 @@ class Engine {
   std::map<AttemptKey, Attempt> attempts_;
   std::unordered_map<const Connection*, Endpoint*> connections_;
   ListenerId nextListener_;
+  LocalHost::Changes changes_;   // kept until they have been passed on, in case a pass runs out of memory
   Pass pass_ = Pass::kFinished;  // the latest
 };
 

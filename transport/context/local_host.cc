@@ -53,8 +53,7 @@ bool LocalHost::holds(HalfKey key, const Gid& gid, uint32_t index) const {
   return false;
 }
 
-LocalHost::Changes LocalHost::serve(bool wanting) {
-  Changes changes;
+void LocalHost::serve(bool wanting, Changes& changes) {
   for (Slot& slot : slots_) {
     if (!slot.half) continue;
     readEvents(*slot.half, changes);
@@ -67,13 +66,12 @@ LocalHost::Changes LocalHost::serve(bool wanting) {
   }
 
   if (scanJob_ && scanJob_->finished) finishScan(changes);
-  if (scanJob_) return changes;
+  if (scanJob_) return;
   Time due = nextScan_;
   if (missesHalves() || lastScan_ < settlingUntil_) due = std::min(due, lastScan_ + kScanWhileMissing);
   if (lastScan_ < awaitsEventUntil_) due = std::min(due, lastScan_ + kScanWhileAwaitingEvent);
   if (wanting) due = std::min(due, lastScan_ + kScanWhileWanting);
   if (loop_.reachedOrWakeAt(std::max(due, lastScan_ + kScanGap))) startScan();
-  return changes;
 }
 
 void LocalHost::lookForLostLink() {
@@ -88,7 +86,7 @@ void LocalHost::finishScan(Changes& changes) {
   const std::shared_ptr<Scan> scan = std::move(scan_);
   changes.scanFailure = job->failure;
   const bool whole = !job->failure && scan->whole;
-  if (!job->failure) changes.snapshotChanged = adopt(std::move(*scan));
+  if (!job->failure && adopt(std::move(*scan))) changes.snapshotChanged = true;
   if (whole) {
     scanInForce_ = scansBegun_;
   } else {

@@ -42,8 +42,8 @@ class LocalHost {
   uint64_t scanInForce() const { return scanInForce_; }
 
   // Reads every event, and looks at the host again when one calls for it. `wanting` says that some peer has fewer
-  // paths than it might, so that changes which raise no event are worth looking for.
-  Changes serve(bool wanting);
+  // paths than it might, so that changes which raise no event are worth looking for. It adds to `changes`.
+  void serve(bool wanting, Changes& changes);
   // For a change that raises no event.
   void scanSoon() { scanAt(loop_.now()); }
   // For a path that is silent. Linux raises the event for a lost carrier up to a second late, but a scan sees the loss.

@@ -54,9 +54,9 @@ class DescriptorTable {
   size_t guards_ = 0;
 };
 
-// While one lives, no new descriptor is 0, 1 or 2, not even one that libibverbs opens. In a process that has closed
-// its stderr, any message would otherwise be written to a peer or a device. Another thread may free such a number
-// meanwhile, so whoever keeps a descriptor must still check it with isStandard.
+// Fills those of the numbers 0, 1 and 2 that are free when it is made, so that not even libibverbs is given one. In a
+// process that has closed its stderr, any message would otherwise be written to a peer or a device. Another thread may
+// free such a number later, so whoever keeps a descriptor must still check it with isStandard.
 class StandardDescriptorGuard {
  public:
   explicit StandardDescriptorGuard(DescriptorTable& table) : table_(table) {

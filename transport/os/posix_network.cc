@@ -10,6 +10,7 @@
 
 #include <array>
 #include <cstring>
+#include <new>
 #include <optional>
 
 #include "spark/shortage.h"
@@ -208,7 +209,13 @@ class PosixNetwork::Server final : public ServerSocket {
   Accepted accept() override {
     keepReserve();
     if (!watch_->takeReadable()) return {};
-    auto stream = std::make_unique<Stream>(network_, socket_.get());
+    std::unique_ptr<Stream> stream;
+    try {
+      stream = std::make_unique<Stream>(network_, socket_.get());
+    } catch (const std::bad_alloc&) {
+      watch_->keepReadable();  // the callers that wait raise no second event
+      throw;
+    }
     const int result = stream->dialResult();
     // With no descriptor free, accept4 fails whether or not anyone is calling.
     const int shortage = remedyForShortage(result) != nullptr ? result : 0;

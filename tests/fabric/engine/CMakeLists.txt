@@ -23,8 +23,9 @@ spark_test(engine_test LABEL fabric SOURCES ${engine_tests} LIBRARIES engine_har
 
 # A program of its own, since it replaces operator new. It reads its own symbols, which an emulator would get wrong.
 if(NOT CMAKE_CROSSCOMPILING)
-  spark_test(engine_memory_test LABEL fabric TIER ci TIMEOUT 1800
-    SOURCES memory/allocation_failer.cc memory/out_of_memory_test.cc LIBRARIES engine_harness test_support)
+  file(GLOB memory_sources CONFIGURE_DEPENDS memory/*.cc)
+  spark_test(engine_memory_test LABEL fabric TIER ci TIMEOUT 1800 SOURCES ${memory_sources}
+    LIBRARIES engine_harness test_support)
 endif()
 
 add_executable(simulate simulate.cc)

@@ -150,6 +150,23 @@ TEST(OutOfMemory, ALinkThatComesUpMeanwhileIsUsedAfterwards) {
   EXPECT_EQ(pair.finish(), "");
 }
 
+TEST(OutOfMemory, WhileNothingChangesStartsNoNewSearch) {
+  Pair pair("SubnetPerHalf", {"NCCL_SPARK_TCP_FALLBACK=always"});
+  for (Half& half : pair.b.halves) half.setFaults({.packetLoss = 1});
+  const Flow& flow = pair.start(kTrickle);
+  ASSERT_TRUE(flow.route().tcp);
+  Process& process = pair.rank(0).process;
+  uint64_t before = 0;
+  // Until a pause between two searches.
+  while (std::exchange(before, process.nic.counts.qpsCreated) != process.nic.counts.qpsCreated) pair.world.runFor(10s);
+  process.sockets.outOfMemory = true;
+  pair.world.runFor(200ms);
+  process.sockets.outOfMemory = false;
+  pair.world.runFor(500ms);
+  EXPECT_EQ(process.nic.counts.qpsCreated, before);
+  EXPECT_EQ(pair.finish(), "");
+}
+
 TEST(OutOfMemory, AMiddleThatIsWokenMeanwhileRelaysAfterwards) {
   Cluster line(layouts::named("LineOf4"), {"NCCL_SPARK_TCP_FALLBACK=never"});
   for (const size_t from : {0, 1}) line.addFlow(from, from + 1, {.messages = 0});

@@ -24,7 +24,8 @@ AllocationFailer* active = nullptr;
 Code codeNamed(const std::string& name) {
   if (name.starts_with("spark::fabric::Process::run(")) return Code::kHelperThread;
   if (name.find("spark::fabric::") != std::string::npos) return Code::kModel;
-  return name.starts_with("spark::engine::Engine") ? Code::kEngine : Code::kOther;
+  const bool shipped = name.starts_with("spark::engine::Engine") || name.starts_with("spark::os::PosixNetwork");
+  return shipped ? Code::kEngine : Code::kOther;
 }
 
 // By the address at which each function begins. The program exports none, so dladdr cannot name them.
