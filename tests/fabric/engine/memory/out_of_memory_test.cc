@@ -74,7 +74,8 @@ bool gainAHalf(Cluster& cluster) {
 bool loseTheQpsOfAMiddle(Cluster& cluster) {
   if (!carries(cluster, 0, 1)) return false;
   for (Half& half : cluster.node(1).halves) half.failQps();
-  return carries(cluster, 0, 1) && carries(cluster, 0, 1);
+  cluster.world.runFor(kTrickle.pause);  // for a message that had got past the middle
+  return carries(cluster, 0, 1);
 }
 
 const std::vector<Job> kJobs{
