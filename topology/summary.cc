@@ -109,6 +109,12 @@ const HalfSummary* HostSummary::find(HalfKey key) const {
   return nullptr;
 }
 
+std::vector<Address> addressesOf(const std::vector<Contact>& contacts) {
+  std::vector<Address> addresses(contacts.size());
+  std::ranges::transform(contacts, addresses.begin(), &Contact::address);
+  return addresses;
+}
+
 int HostSummary::portsUp() const {
   std::bitset<UINT8_MAX + 1> ports;
   for (const HalfSummary& half : halves)

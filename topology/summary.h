@@ -50,6 +50,8 @@ struct Contact {
   bool operator==(const Contact&) const = default;
 };
 
+std::vector<Address> addressesOf(const std::vector<Contact>& contacts);
+
 struct HostSummary {
   std::string name;                 // NCCL_HOSTID if set, else the host name
   uint64_t hostId = 0;              // equal for processes that NCCL takes to share a host

@@ -32,9 +32,11 @@ Engine::~Engine() {
 ListenerId Engine::listen(Owner owner, HandleBytes& handle, Homes homes) {
   const HostSummary& host = context_.local.summary();
   const ListenerId id = nextListener_++ << 1 | (homes == Homes::kInTurn ? takeHomeTurn(owner) : 0);
-  Handle contents{.agreement = agreement_, .process = context_.self, .listener = id, .hostName = host.name};
-  for (const Contact& contact : host.contacts) contents.addresses.push_back(contact.address);
-  handle = encodeHandle(contents);
+  handle = encodeHandle({.agreement = agreement_,
+                         .process = context_.self,
+                         .listener = id,
+                         .hostName = host.name,
+                         .addresses = addressesOf(host.contacts)});
   listeners_[id] = {.owner = owner};
   return id;
 }

@@ -188,9 +188,7 @@ void Peer::judgeLink() {
 
 void Peer::handle(const Hello& hello) {
   parts_.host = hello.host;
-  std::vector<Address> addresses;
-  for (const Contact& contact : hello.host.contacts) addresses.push_back(contact.address);
-  parts_.link.learn(hello.token, hello.port, std::move(addresses));
+  parts_.link.learn(hello.token, hello.port, addressesOf(hello.host.contacts));
   stage_ = Stage::kGreeted;
   routing_.forEachPathSet([](PathSet& paths) { paths.noteHostChanged(); });
 }

@@ -12,9 +12,7 @@ std::vector<Address> TcpContacts::bestFirst() const {
   std::ranges::stable_sort(contacts, std::greater(), [&](const Contact& of) {
     return std::tuple(!of.wireless, lastUsed_ && of.address == lastUsed_->address, of.speedMbps);
   });
-  std::vector<Address> addresses;
-  for (const Contact& contact : contacts) addresses.push_back(contact.address);
-  return addresses;
+  return addressesOf(contacts);
 }
 
 void TcpContacts::noteConnected(const Address& address) {

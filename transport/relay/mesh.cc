@@ -131,9 +131,7 @@ void Mesh::advertise(TrafficClass trafficClass, Area& area) {
   if (ours.sequence != 0 && ours.neighbours == neighbours) return;
 
   const HostSummary& host = context_.local.summary();
-  std::vector<Address> addresses;
-  for (const Contact& contact : host.contacts) addresses.push_back(contact.address);
-  ours = {trafficClass, context_.self, ours.sequence + 1, host.name, std::move(addresses), std::move(neighbours)};
+  ours = {trafficClass, context_.self, ours.sequence + 1, host.name, addressesOf(host.contacts), std::move(neighbours)};
   area.changed = true;
   flood(area, ours, context_.self.id);
 }
