@@ -37,6 +37,11 @@ std::vector<std::string>& casesWithACrash() {
   return names;
 }
 
+Lab& sharedLab() {
+  static Lab lab;
+  return lab;
+}
+
 int run(int argc, char** argv) {
   flags.assign(argv + 1, argv + argc);
   testing::InitGoogleTest(&argc, argv);
@@ -54,6 +59,7 @@ int run(int argc, char** argv) {
   // Emulation now and then corrupts a guest's flags. A crash that the plugin causes comes again.
   if (status != 0 && casesWithACrash().size() == 1 && testing::UnitTest::GetInstance()->failed_test_count() == 1) {
     std::printf("A guest's kernel crashed in the one case that failed, which therefore runs again.\n");
+    sharedLab().stop();  // later cases have pulled cables, which doctor would report
     testing::GTEST_FLAG(filter) = casesWithACrash().front();
     status = RUN_ALL_TESTS();
   }
@@ -88,10 +94,7 @@ double shareOf(Nic nic, const std::array<uint64_t, kNics>& bytes) {
   return static_cast<double>(bytes[nic]) / std::accumulate(bytes.begin(), bytes.end(), 0.0);
 }
 
-Lab& LabTest::lab() {
-  static Lab theLab;
-  return theLab;
-}
+Lab& LabTest::lab() { return sharedLab(); }
 
 // A failure may have left a guest in any state, which must not fail the next case too.
 void LabTest::TearDown() {
