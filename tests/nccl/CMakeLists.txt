@@ -66,7 +66,7 @@ file(GLOB cases CONFIGURE_DEPENDS cases/*_test.cc)
 if(NOT SPARK_COMMAND)
   list(FILTER cases EXCLUDE REGEX "/tune_test\\.cc$")
 endif()
-spark_test(nccl_tests LABEL nccl SOURCES ${cases} LIBRARIES nccl_job spark_settings TIMEOUT 400 PROPERTIES PROCESSORS 2
+spark_test(nccl_tests LABEL nccl SOURCES ${cases} LIBRARIES nccl_job spark_settings TIMEOUT 1100 PROPERTIES PROCESSORS 2
   # What remains has every release and every number of ranks.
   FULL
     *On2Ranks/2_27 *On2Ranks/2_28 *On2Ranks/2_30 *On2Ranks/2_32

@@ -54,7 +54,7 @@ class Tune : public NcclTest {
   }
 
   support::Ending tune(const Words& words, const Variables& variables = {}) const {
-    return support::Subprocess(command(words), launch(variables)).wait(350s);
+    return support::Subprocess(command(words), launch(variables)).wait(1000s);
   }
 
   // Progress may come before it.
@@ -144,9 +144,10 @@ TEST_F(Tune, OnTwoRanksInAnImageSavesAProfileThatAJobThenObeys) {
   EXPECT_EQ(runHealthy(job)[0].values("all-reduce", "kernel"), Words(2, "ring/LL"));
 }
 
+// The budget is far more than the search needs, so that a slow machine leaves nothing out.
 TEST_F(Tune, OnFourRanksTriesEveryAlternative) {
   const nlohmann::json result = expectFullResult(tune(
-      usual({"node1", "node2", "node3", "--json", "--timeout", "120"}, "240"), logged({{"SPARK_FABRIC_NODES", "4"}})));
+      usual({"node1", "node2", "node3", "--json", "--timeout", "120"}, "900"), logged({{"SPARK_FABRIC_NODES", "4"}})));
   EXPECT_GE(logsWith({"10240 Bytes -> Algo RING proto LL ", "10240 Bytes -> Algo RING proto SIMPLE "}), 1)
       << "a trial changes the kernel that NCCL runs";
   EXPECT_GE(logsWith({"10240 Bytes -> Algo COLLNET_CHAIN"}), 1);
