@@ -1,8 +1,11 @@
 #include "transport/engine.h"
 
 #include <algorithm>
+#include <functional>
 #include <new>
 #include <utility>
+
+#include "spark/shortage.h"
 
 namespace spark::inline engine {
 namespace {
@@ -13,7 +16,9 @@ constexpr Duration kTimeToTellListener = 250ms;
 }  // namespace
 
 Engine::Engine(Platform platform, Settings settings, Agreement agreement, History& history)
-    : context_(std::move(platform), std::move(settings), history), agreement_(agreement), tcpListener_(context_) {
+    : context_(std::move(platform), std::move(settings), history),
+      agreement_(agreement),
+      tcpListener_(context_, std::bind_front(&Engine::admit, this)) {
   const std::function<uint64_t()>& random = context_.platform.random;
   context_.self = {.id = random() & ~kSelfBit, .token = {random(), random()}, .port = tcpListener_.port()};
   // So that an id from an earlier engine names nothing here.
@@ -174,31 +179,48 @@ Peer* Engine::peer(ProcessId id) {
   return &peers_.try_emplace(id, context_, relays_, id == self ? self | kSelfBit : self, id, acceptor).first->second;
 }
 
+// So that one step which keeps running out of memory does not starve the others.
+template <class Step>
+void Engine::runStep(Step step) {
+  try {
+    step();
+  } catch (const std::bad_alloc&) {
+    if (!catchUpAt_) catchUpAt_ = context_.loop.now() + EventLoop::kTick;
+    context_.loop.stayAlert();
+  }
+}
+
+// A step that ran out of memory may have dropped a scan, an advert or the wake-up of a relay.
+void Engine::catchUp(LocalHost::Changes& changes) {
+  catchUpAt_.reset();
+  context_.local.scanSoon();
+  relays_.advertiseAgain();
+  changes.armedQueueWoke = true;
+  context_.noteIfShortage(outOfMemory());
+}
+
+void Engine::admit(const Claim& claim, std::unique_ptr<Socket> socket) {
+  if (Peer* caller = peer(claim.caller)) caller->adopt(claim, std::move(socket));
+}
+
 Duration Engine::serve() {
   EventLoop& loop = context_.loop;
   loop.begin();
   const bool tick = loop.takeTick();
 
-  // A pass that ran out of memory may have dropped a scan or an advert.
-  if (std::exchange(pass_, Pass::kUnfinished) == Pass::kUnfinished) {
-    context_.local.scanSoon();
-    relays_.advertiseAgain();
-  }
-  context_.local.serve(
-      std::any_of(peers_.begin(), peers_.end(), [](const auto& entry) { return entry.second.wantsPaths(); }), changes_);
-  if (changes_.scanFailure) context_.noteIfShortage(*changes_.scanFailure);
-  for (auto& [claim, socket] : tcpListener_.serve())
-    if (Peer* caller = peer(claim.caller)) caller->adopt(claim, std::move(socket));
-
-  for (auto& [id, peer] : peers_) peer.serve(changes_, tick);
-  changes_ = {.armedQueueWoke = changes_.armedQueueWoke};
-  relays_.serve(changes_.armedQueueWoke);
-  changes_.armedQueueWoke = false;
+  LocalHost::Changes changes;
+  if (catchUpAt_ && loop.now() >= *catchUpAt_) runStep([&] { catchUp(changes); });
+  runStep([&] {
+    context_.local.serve(std::ranges::any_of(peers_, [](const auto& entry) { return entry.second.wantsPaths(); }),
+                         changes);
+    if (changes.scanFailure) context_.noteIfShortage(*changes.scanFailure);
+  });
+  runStep([&] { tcpListener_.serve(); });
+  for (auto& entry : peers_) runStep([&] { entry.second.serve(changes, tick); });
+  runStep([&] { relays_.serve(changes.armedQueueWoke); });
   std::erase_if(peers_, [](const auto& entry) { return entry.second.forgettable(); });
-
-  counters_.serve();
-  wakeLatency_.serve();
-  pass_ = Pass::kFinished;
+  runStep([&] { counters_.serve(); });
+  runStep([&] { wakeLatency_.serve(); });
   return loop.sleep();
 }
 

@@ -55,7 +55,6 @@ class Engine {
     Time failAfter{};
   };
   using AttemptKey = std::pair<ProcessId, ListenerId>;
-  enum class Pass { kFinished, kUnfinished };
 
   size_t takeHomeTurn(Owner owner);
   Peer* peer(ProcessId id);
@@ -63,6 +62,10 @@ class Engine {
   Attempt begin(const Handle& handle, const ConnectOptions& options);
   Connection* handOut(Endpoint& endpoint);
   std::vector<Registration*> discard(Endpoint& endpoint);
+  template <class Step>
+  void runStep(Step step);
+  void catchUp(LocalHost::Changes& changes);
+  void admit(const Claim& claim, std::unique_ptr<Socket> socket);
 
   Context context_;
   const Agreement agreement_;
@@ -76,8 +79,7 @@ class Engine {
   std::map<AttemptKey, Attempt> attempts_;
   std::unordered_map<const Connection*, Endpoint*> connections_;
   ListenerId nextListener_;
-  LocalHost::Changes changes_;   // kept until they have been passed on, in case a pass runs out of memory
-  Pass pass_ = Pass::kFinished;  // the latest
+  std::optional<Time> catchUpAt_;  // set when a step runs out of memory
 };
 
 }  // namespace spark::inline engine

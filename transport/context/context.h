@@ -82,6 +82,7 @@ struct Context {
   std::optional<Time> trafficBetweenHostsAt;
   std::optional<Time> lossSeenAt;
   RecentShortage shortage;
+  RecentShortage shortageOfAnyPeer;         // with its host
   std::map<int, Time> shortagesQuietUntil;  // by errno
 };
 

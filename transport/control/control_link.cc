@@ -41,10 +41,9 @@ void ControlLink::noteHeard() {
   parting_.reset();
 }
 
-uint64_t ControlLink::send(const Message& message) {
+void ControlLink::send(const Message& message) {
   if (unanswered_.empty()) waitingSince_ = context_.loop.now();
   unanswered_.push_back(encodeMessage(message));
-  return answered_ + unanswered_.size();
 }
 
 void ControlLink::ping() {

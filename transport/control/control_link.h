@@ -28,8 +28,9 @@ class ControlLink {
 
   // Takes a socket that the peer dialled.
   void adopt(std::unique_ptr<Socket> socket);
-  // Returns the number of the message.
-  uint64_t send(const Message& message);
+  void send(const Message& message);
+  // The number that `send` will give its next message.
+  uint64_t nextNumber() const { return answered_ + unanswered_.size() + 1; }
   // Gives the peer something to answer, unless it has something already or has just answered.
   void ping();
   // For a peer that is not to be heard from again.

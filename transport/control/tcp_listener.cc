@@ -1,5 +1,8 @@
 #include "transport/control/tcp_listener.h"
 
+#include <new>
+#include <utility>
+
 #include "spark/shortage.h"
 
 namespace spark::inline control {
@@ -7,52 +10,70 @@ namespace {
 
 // A flood of callers must leave the service thread time for its other work.
 constexpr size_t kMostAcceptsAtOnce = 32;
+// A caller that was dropped for lack of memory calls again within this time, and is then told why.
+constexpr Duration kTimeToSayOutOfMemory = 1s;
 
 // Takes the same time wherever they differ.
 bool sameToken(const Token& a, const Token& b) { return ((a[0] ^ b[0]) | (a[1] ^ b[1])) == 0; }
 
 }  // namespace
 
-TcpListener::TcpListener(Context& context)
-    : context_(context), server_(context.platform.network.listen(context.local.loopbackOnly())) {}
+TcpListener::TcpListener(Context& context, Admit admit)
+    : context_(context),
+      admit_(std::move(admit)),
+      server_(context.platform.network.listen(context.local.loopbackOnly())) {}
 
-std::vector<TcpListener::Admitted> TcpListener::serve() {
-  for (auto stranger = strangers_.begin(); stranger != strangers_.end();) awaitAuth(stranger++);
-  acceptCallers();
+void TcpListener::serve() {
+  try {
+    for (auto stranger = strangers_.begin(); stranger != strangers_.end();) awaitAuth(stranger++);
+    admitCallers();
+    acceptCallers();
+  } catch (const std::bad_alloc&) {
+    outOfMemoryUntil_ = context_.loop.now() + kTimeToSayOutOfMemory;
+    noteTurnedAway(ENOMEM);
+    throw;
+  }
+}
 
-  std::vector<Admitted> admitted;
-  admitted.reserve(welcomed_.size());  // so that running out of memory cannot leave a caller without its socket
-  welcomed_.remove_if([&](Caller& caller) {
-    if (caller.claim.read(*caller.socket) != 0) return true;
-    if (caller.claim.whole()) {
-      admitted.push_back({caller.claim.record(), std::move(caller.socket)});
-      turningAway_.reset();
-      return true;
+void TcpListener::admitCallers() {
+  for (auto next = welcomed_.begin(); next != welcomed_.end();) {
+    Caller& caller = *next;
+    const bool open = caller.claim.read(*caller.socket) == 0;
+    if (open && !caller.claim.whole() && !context_.loop.reachedOrWakeAt(caller.deadline)) {
+      ++next;
+      continue;
     }
-    if (!context_.loop.reachedOrWakeAt(caller.deadline)) return false;
-    caller.socket->resetOnClose();  // the caller may already count it as a control socket
-    return true;
-  });
-  return admitted;
+    Caller leaving = std::move(caller);
+    next = welcomed_.erase(next);
+    if (leaving.claim.whole()) {
+      admit_(leaving.claim.record(), std::move(leaving.socket));
+      turningAway_.reset();
+    } else if (open) {
+      leaving.socket->resetOnClose();  // the caller may already count it as a control socket
+    }
+  }
 }
 
 void TcpListener::acceptCallers() {
   for (size_t count = 0; count < kMostAcceptsAtOnce; count++) {
+    if (spare_.empty()) spare_.emplace_back();
     auto [socket, shortage] = server_->accept();
     if (!socket) {
       if (shortage != 0) noteTurnedAway(shortage);
       return;
     }
-    awaitAuth(strangers_.insert(strangers_.end(), {std::move(socket), context_.loop.now() + kHandshakeTime, shortage}));
+    spare_.front() = {std::move(socket), context_.loop.now() + kHandshakeTime, shortage};
+    strangers_.splice(strangers_.end(), spare_);
+    awaitAuth(std::prev(strangers_.end()));
     if (strangers_.size() > kMaxHalfOpen) strangers_.pop_front();
   }
   context_.loop.repeatWithin(0s);
 }
 
 void TcpListener::noteTurnedAway(int shortage) {
+  context_.loop.stayAlert();  // nothing says when a descriptor or memory is free again
   const Failure why = systemFailure("cannot accept a connection from a peer", shortage);
   context_.noteIfShortage(why);
-  context_.loop.stayAlert();  // nothing says when a descriptor is free again
   const Time now = context_.loop.now();
   const bool continues = turningAway_ && now - turningAway_->last < RecentShortage::kRememberedFor;
   turningAway_ = {why, continues ? turningAway_->since : now, now};
@@ -80,6 +101,7 @@ void TcpListener::awaitAuth(std::list<Caller>::iterator stranger) {
   const bool known =
       auth.magic == kMagic && auth.version == kProtocolVersion && sameToken(auth.token, context_.self.token);
   if (!known || welcomed_.size() >= kMaxUnclaimed) return;
+  if (context_.loop.now() < outOfMemoryUntil_) caller.shortage = ENOMEM;
   const int error = writeRecord(*caller.socket, Welcome{context_.self.id, caller.shortage});
   if (caller.shortage != 0) {
     noteTurnedAway(caller.shortage);

@@ -1,10 +1,10 @@
 // The process's one TCP listener. It admits callers that hold the token and tells others nothing.
 #pragma once
 
+#include <functional>
 #include <list>
 #include <memory>
 #include <optional>
-#include <vector>
 
 #include "transport/control/greeting.h"
 
@@ -16,16 +16,13 @@ class TcpListener {
   static constexpr size_t kMaxUnclaimed = 1024;
   static constexpr Duration kHandshakeTime = 5s;
 
-  struct Admitted {
-    Claim claim;
-    std::unique_ptr<Socket> socket;
-  };
+  using Admit = std::function<void(const Claim& claim, std::unique_ptr<Socket> socket)>;
 
   // Throws Failure.
-  explicit TcpListener(Context& context);
+  TcpListener(Context& context, Admit admit);
 
   uint16_t port() const { return server_->port(); }
-  std::vector<Admitted> serve();
+  void serve();
   // Set once callers have been turned away, and none admitted, for as long as one keeps trying.
   std::optional<Failure> lastingShortage() const;
 
@@ -44,16 +41,20 @@ class TcpListener {
     Time last;
   };
 
+  void admitCallers();
   void acceptCallers();
   void noteTurnedAway(int shortage);
   // Removes it from the strangers once it is welcomed or turned away.
   void awaitAuth(std::list<Caller>::iterator stranger);
 
   Context& context_;
+  const Admit admit_;
   std::unique_ptr<ServerSocket> server_;
+  std::list<Caller> spare_;  // room for the next caller, since one that is taken and dropped cannot be told why
   std::list<Caller> strangers_;
   std::list<Caller> welcomed_;
   std::optional<TurningAway> turningAway_;
+  Time outOfMemoryUntil_{};
 };
 
 }  // namespace spark::inline control

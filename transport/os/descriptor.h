@@ -81,6 +81,7 @@ class Descriptor {
   // `open` is a system call that returns a descriptor, or -1 with errno.
   template <class Open>
   Descriptor(DescriptorTable& table, Open open) : table_(table) {
+    auto entry = std::set{-1}.extract(-1);  // first, so that running out of memory drops no caller
     const StandardDescriptorGuard standard(table_);
     const std::lock_guard guard(table_);
     OwnedDescriptor opened(open());
@@ -90,8 +91,8 @@ class Descriptor {
       error_ = errno;
       return;
     }
-    table_.open_.insert(kept.get());
-    number_ = kept.release();
+    entry.value() = number_ = kept.release();
+    table_.open_.insert(std::move(entry));
   }
 
   Descriptor(const Descriptor&) = delete;

@@ -77,9 +77,16 @@ Transferred outcome(ssize_t result) {
 // Spares the service thread a system call for each quiet socket on each pass.
 class PosixNetwork::Watch {
  public:
-  Watch(PosixNetwork& network, int descriptor) : network_(network), descriptor_(descriptor) {
+  using Entries = decltype(PosixNetwork::readable_);
+
+  // All the memory that a watch needs, so that it can be had before a caller is taken.
+  static Entries::node_type makeEntry() { return Entries{{-1, nullptr}}.extract(-1); }
+
+  Watch(PosixNetwork& network, int descriptor, Entries::node_type entry) : network_(network), descriptor_(descriptor) {
+    entry.key() = descriptor_;
+    entry.mapped() = &readable_;
     const std::lock_guard guard(network_.watchesMutex_);
-    network_.readable_[descriptor_] = &readable_;
+    network_.readable_.insert(std::move(entry));
     error_ = network_.add(descriptor_, EPOLLIN | EPOLLOUT);
   }
 
@@ -170,7 +177,7 @@ class PosixNetwork::Stream final : public Socket {
 
   void prepare(PosixNetwork& network) {
     const int socket = socket_.get();
-    if (const int error = watch_.emplace(network, socket).error()) dialResult_ = error;
+    if (const int error = watch_.emplace(network, socket, std::move(watchEntry_)).error()) dialResult_ = error;
     if (remote_.isLocal()) return;
     for (const int error : {setOption(socket, IPPROTO_TCP, TCP_NODELAY, 1),
                             setOption(socket, IPPROTO_TCP, TCP_KEEPIDLE, kKeepAliveSeconds),
@@ -181,6 +188,7 @@ class PosixNetwork::Stream final : public Socket {
   }
 
   SocketAddress remote_;
+  Watch::Entries::node_type watchEntry_ = Watch::makeEntry();
   Descriptor socket_;
   std::optional<Watch> watch_;
   int dialResult_ = 0;
@@ -200,7 +208,7 @@ class PosixNetwork::Server final : public ServerSocket {
     check("start a listener", errorOf(::listen(socket_.get(), address.isLocal() ? kLocalBacklog : kBacklog)));
     check("find a listener's port", errorOf(getsockname(socket_.get(), &address.any, &size)));
     if (!address.isLocal()) port_ = address.port();
-    check("watch a listener", watch_.emplace(network, socket_.get()).error());
+    check("watch a listener", watch_.emplace(network, socket_.get(), Watch::makeEntry()).error());
     keepReserve();
   }
 

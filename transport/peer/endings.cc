@@ -57,7 +57,7 @@ Ending neverReached(const std::string& peer, const std::string& dialFailures) {
 
 Ending neverAnswered(const std::string& peer, Duration waited) {
   return remote({Cause::kPeerSilent, "the process on " + peer + " has not answered for " + inSeconds(waited),
-                 "check that it is not stopped, and has not reached its limit on open files (ulimit -n)"});
+                 "check that it is not stopped, and has not run out of files (ulimit -n) or memory (ulimit -v)"});
 }
 
 Ending stalled(const std::string& local, const std::string& peer, Duration waited, Liveness liveness, Verdict verdict) {

@@ -124,7 +124,8 @@ void Endpoint::watchForStall(bool progress) {
   const bool mayBeBuilding = rails_.epoch() == 0 || (peer_.link.hasSocket() && paths_.route(0).exists());
   const Duration limit = mayBeBuilding ? context_.timeToBuild() : context_.settings.recoveryTimeout;
   if (stalledFor <= limit) return;
-  const std::optional<Warning> shortage = peer_.reporter.shortage();
+  const std::optional<Warning> shortage =
+      paths_.verdict() == Verdict::kRelayed ? peer_.reporter.shortageOnTheWay() : peer_.reporter.shortage();
   end(shortage ? ending::lacking(peer_.localName(), peer_.host.name, *shortage)
                : ending::stalled(peer_.localName(), peer_.host.name, limit, peer_.liveness, paths_.verdict()));
 }
@@ -134,7 +135,11 @@ void Endpoint::watchForStall(bool progress) {
 void Endpoint::serveWithoutPath() {
   const bool mayStayUnused = context_.settings.ncclConnectsAtStart() && mayBeRing(context_.local.summary(), peer_.host);
   if (mayStayUnused && !waiting_) return rails_.park();
-  end(Failure(Failure::Kind::kSystem, parseWarning(paths_.whyUnreachable(), Cause::kNoPath)));
+  const Warning why = parseWarning(paths_.whyUnreachable(), Cause::kNoPath);
+  const std::optional<Warning> shortage = peer_.reporter.shortageOnTheWay();
+  if (shortage && why.cause == Cause::kNoPath && peer_.mayBeRelayed())
+    return end(ending::lacking(peer_.localName(), peer_.host.name, *shortage));
+  end(Failure(Failure::Kind::kSystem, why));
 }
 
 void Endpoint::activate(Epoch epoch, RailSetup& setup) {

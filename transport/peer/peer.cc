@@ -82,21 +82,29 @@ PathSet& Peer::pathsToOpenIn(TrafficClass trafficClass) {
 SendEndpoint& Peer::open(const Handle& handle, const ConnectOptions& options) {
   PathSet& paths = pathsToOpenIn(static_cast<TrafficClass>(std::clamp(options.trafficClass, 0, 255)));
   const ConnectionId id = nextConnection_++;
-  const SendEndpoint::Plan plan{.preferredHalf = options.preferredHalf,
-                                .turn = handle.homePath() + options.earlierToHandle,
-                                .stripeThreshold = options.stripeThreshold,
-                                .openMessage = parts_.link.send(Open{id, handle.listener, paths.trafficClass()})};
-  return senders_.try_emplace(id, parts_, paths, id, plan).first->second;
+  return addSender(paths, id, Open{id, handle.listener, paths.trafficClass()},
+                   {.preferredHalf = options.preferredHalf,
+                    .turn = handle.homePath() + options.earlierToHandle,
+                    .stripeThreshold = options.stripeThreshold});
 }
 
 SendEndpoint& Peer::openHop(TrafficClass trafficClass, const Pipe& pipe) {
   PathSet& paths = pathsToOpenIn(trafficClass);
   const ConnectionId id = nextConnection_++;
-  const SendEndpoint::Plan plan{.purpose = Endpoint::Purpose::kHop,
-                                .turn = hopTurns_.at(static_cast<size_t>(pipe.lane))++,
-                                .openMessage = parts_.link.send(OpenHop{id, trafficClass, pipe})};
+  SendEndpoint& hop =
+      addSender(paths, id, OpenHop{id, trafficClass, pipe},
+                {.purpose = Endpoint::Purpose::kHop, .turn = hopTurns_.at(static_cast<size_t>(pipe.lane))++});
   context_.loop.repeatWithin(0s);
-  return senders_.try_emplace(id, parts_, paths, id, plan).first->second;
+  return hop;
+}
+
+// If memory runs out, neither host is left with half a connection.
+SendEndpoint& Peer::addSender(PathSet& paths, ConnectionId id, const Message& opening, SendEndpoint::Plan plan) {
+  plan.openMessage = parts_.link.nextNumber();
+  std::map<ConnectionId, SendEndpoint> made;
+  made.try_emplace(id, parts_, paths, id, plan);
+  parts_.link.send(opening);
+  return senders_.insert(made.extract(id)).position->second;
 }
 
 void Peer::keepFor(TrafficClass trafficClass) {

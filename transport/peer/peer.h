@@ -75,6 +75,7 @@ class Peer {
   void handle(const Body& body);
 
   PathSet& pathsToOpenIn(TrafficClass trafficClass);
+  SendEndpoint& addSender(PathSet& paths, ConnectionId id, const Message& opening, SendEndpoint::Plan plan);
   ReceiveEndpoint& addReceiver(ConnectionId id, TrafficClass trafficClass, Endpoint::Purpose purpose);
   void serveStages(const LocalHost::Changes& changes, Attention attention);
   void noteChanges(const LocalHost::Changes& changes);

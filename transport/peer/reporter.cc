@@ -80,11 +80,21 @@ void Reporter::warnOfTcp() {
   context_.sayOnce(finding.warning(), finding.serious());
 }
 
+void Reporter::notePeerShortage(const Warning& warning) {
+  peerShortage_.note(warning, context_.loop.now());
+  context_.shortageOfAnyPeer.note(warning.onHost(hostName(remote_)), context_.loop.now());
+}
+
 std::optional<Warning> Reporter::shortage() const {
   const Time now = context_.loop.now();
   if (const auto ours = context_.shortage.warning(now)) return ours->onHost(hostName(context_.local.summary()));
   if (const auto theirs = peerShortage_.warning(now)) return theirs->onHost(hostName(remote_));
   return std::nullopt;
+}
+
+std::optional<Warning> Reporter::shortageOnTheWay() const {
+  const std::optional<Warning> atAnEnd = shortage();
+  return atAnEnd ? atAnEnd : context_.shortageOfAnyPeer.warning(context_.loop.now());
 }
 
 void Reporter::serve(const Situation& situation, Audience audience) {

@@ -23,13 +23,15 @@ class Reporter {
   void note(const Incident& incident);
   // Unless a relay was to be had.
   void noteTcpPayload(const Contact& used, Verdict verdict);
-  void notePeerShortage(Warning warning) { peerShortage_.note(std::move(warning), context_.loop.now()); }
+  void notePeerShortage(const Warning& warning);
   void serve(const Situation& situation, Audience audience);
   // Says what was still being gathered, as there will be no later line.
   void finish(Audience audience);
 
   // "on spark-a, cannot start a thread: ...", if either process has lately run out of something.
   std::optional<Warning> shortage() const;
+  // The same, or that of a process which might relay for these two.
+  std::optional<Warning> shortageOnTheWay() const;
 
  private:
   static constexpr int kBurst = 16;

@@ -25,7 +25,7 @@ spark_test(engine_test LABEL fabric SOURCES ${engine_tests} LIBRARIES engine_har
 if(NOT CMAKE_CROSSCOMPILING)
   file(GLOB memory_sources CONFIGURE_DEPENDS memory/*.cc)
   spark_test(engine_memory_test LABEL fabric TIER ci TIMEOUT 1800 SOURCES ${memory_sources}
-    LIBRARIES engine_harness test_support)
+    LIBRARIES engine_harness test_support FULL *ForGood*/Growing *ForGood*/Relaying)
 endif()
 
 add_executable(simulate simulate.cc)

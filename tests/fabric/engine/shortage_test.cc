@@ -137,16 +137,14 @@ TEST(OutOfLockedMemory, ABusyConnectionThatCannotTakeASecondHalfKeepsItsRailsAnd
   EXPECT_EQ(pair.finish(), "");
 }
 
-TEST(OutOfMemory, ALinkThatComesUpMeanwhileIsUsedAfterwards) {
+TEST(OutOfMemory, ForCallersStopsNoRecovery) {
   Pair pair;
-  pair.b.half(0, 1).setUp(false);
   const Flow& flow = pair.start(kTrickle);
-  pair.world.runFor(20s);
   for (Rank& rank : pair.ranks) rank.process.sockets.outOfMemory = true;
+  pair.b.half(0, 1).setUp(false);
+  EXPECT_TRUE(pair.awaitRails(flow, 1, 2s)) << pair.transcript();
   pair.b.half(0, 1).setUp(true);
-  pair.world.runFor(2s);
-  for (Rank& rank : pair.ranks) rank.process.sockets.outOfMemory = false;
-  EXPECT_TRUE(pair.awaitRails(flow, 2, 2s)) << pair.transcript();
+  EXPECT_TRUE(pair.awaitRails(flow, 2, 15s)) << pair.transcript();
   EXPECT_EQ(pair.finish(), "");
 }
 
@@ -157,8 +155,11 @@ TEST(OutOfMemory, WhileNothingChangesStartsNoNewSearch) {
   ASSERT_TRUE(flow.route().tcp);
   Process& process = pair.rank(0).process;
   uint64_t before = 0;
-  // Until a pause between two searches.
-  while (std::exchange(before, process.nic.counts.qpsCreated) != process.nic.counts.qpsCreated) pair.world.runFor(10s);
+  for (const Time deadline = pair.world.now() + 10min; before != process.nic.counts.qpsCreated;
+       pair.world.runFor(10s)) {
+    ASSERT_LT(pair.world.now(), deadline) << "there is a pause between two searches";
+    before = process.nic.counts.qpsCreated;
+  }
   process.sockets.outOfMemory = true;
   pair.world.runFor(200ms);
   process.sockets.outOfMemory = false;
@@ -167,18 +168,14 @@ TEST(OutOfMemory, WhileNothingChangesStartsNoNewSearch) {
   EXPECT_EQ(pair.finish(), "");
 }
 
-TEST(OutOfMemory, AMiddleThatIsWokenMeanwhileRelaysAfterwards) {
-  Cluster line(layouts::named("LineOf4"), {"NCCL_SPARK_TCP_FALLBACK=never"});
-  for (const size_t from : {0, 1}) line.addFlow(from, from + 1, {.messages = 0});
-  const Flow& flow = line.addFlow(0, 2, kTrickle);
-  ASSERT_TRUE(line.world.runUntil([&] { return flow.receiver.finished > 1; }, 10s)) << line.transcript();
-  line.world.runFor(kTrickle.pause / 2);
-  line.rank(1).process.sockets.outOfMemory = true;
-  line.world.runFor(kTrickle.pause);
-  line.rank(1).process.sockets.outOfMemory = false;
-  const uint64_t before = flow.receiver.finished;
-  EXPECT_TRUE(line.world.runUntil([&] { return flow.receiver.finished > before; }, 1s)) << line.transcript();
-  EXPECT_EQ(line.finish(), "");
+TEST(OutOfMemory, ARankThatCanTakeNoCallerFailsWithTheLimit) {
+  Pair pair;
+  pair.rank(1).process.sockets.outOfMemory = true;
+  const Flow& flow = pair.addFlow(0, 1, kTrickle);
+  ASSERT_TRUE(pair.world.runUntil([&] { return flow.failed(); }, 70s)) << pair.transcript();
+  for (const char* part : {"spark-1", "ulimit -v"})
+    EXPECT_NE(flow.receiver.error.find(part), std::string::npos) << flow.receiver.error;
+  EXPECT_EQ(pair.abort(), "");
 }
 
 TEST(OutOfDescriptors, ARankThatIsCalledFailsAtBothEndsWithTheLimit) {

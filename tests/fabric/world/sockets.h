@@ -25,7 +25,7 @@ class Sockets final : public Network {
 
   uint64_t dials = 0;
   bool outOfDescriptors = false;
-  bool outOfMemory = false;  // accept throws, which cuts every pass of the service short
+  bool outOfMemory = false;  // accept throws
   CallFailer failer;         // counts listen, dial, accept with a caller waiting, read and write
 
  private:

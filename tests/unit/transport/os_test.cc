@@ -5,6 +5,7 @@
 #include <future>
 
 #include "spark/owned_descriptor.h"
+#include "tests/support/eventually.h"
 #include "transport/os/posix_network.h"
 #include "transport/os/thread_workers.h"
 
@@ -13,11 +14,7 @@ namespace {
 
 class Os : public testing::Test {
  protected:
-  bool eventually(const std::function<bool()>& done) {
-    for (const Time deadline = SteadyClock().now() + 30s; SteadyClock().now() < deadline; network.wait(10ms))
-      if (done()) return true;
-    return false;
-  }
+  bool eventually(const std::function<bool()>& done) { return support::eventually(network, done); }
 
   const Address loopback = *Address::parse("127.0.0.1");
   DescriptorTable descriptors;

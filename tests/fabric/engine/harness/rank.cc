@@ -11,22 +11,13 @@ class SimulatedService final : public EngineOwner::Service {
  public:
   SimulatedService(Process& process, const Settings& settings, Agreement agreement, History& history)
       : process_(process), engine_(process.platform(), settings, agreement, history) {
-    process_.setService([this] { return serve(); });
+    process_.setService([this] { return engine_.serve(); });
   }
   ~SimulatedService() override { process_.setService(nullptr); }
 
   Engine& engine() override { return engine_; }
 
  private:
-  Duration serve() {
-    try {
-      return engine_.serve();
-    } catch (const std::bad_alloc&) {
-      process_.log.alert(outOfMemory().warning());
-      return EventLoop::kTick;
-    }
-  }
-
   Process& process_;
   Engine engine_;
 };

@@ -66,9 +66,7 @@ std::vector<void*> engineFrames(const void* callerOfNew) {
 
 }  // namespace
 
-AllocationFailer::AllocationFailer() : AllocationFailer(0, 0) {}
-
-AllocationFailer::AllocationFailer(uint64_t first, size_t refusals) : first_(first), refusals_(refusals) {
+AllocationFailer::AllocationFailer(Refusal refusal, uint64_t first) : refusal_(refusal), first_(first) {
   codeAt(this);  // reading the functions allocates, and only the first time
   active = this;
 }
@@ -76,25 +74,33 @@ AllocationFailer::AllocationFailer(uint64_t first, size_t refusals) : first_(fir
 AllocationFailer::~AllocationFailer() { active = nullptr; }
 
 std::vector<AllocationFailer::Site> AllocationFailer::sites() const {
-  AllocationFailer* const paused = std::exchange(active, nullptr);
   std::vector<Site> all;
   for (const auto& [frames, site] : sites_) all.push_back(site);
   std::ranges::sort(all, {}, &Site::first);
-  active = paused;
   return all;
+}
+
+// Spares most allocations the walk of their stack, which is slow.
+bool AllocationFailer::mayRefuse(const void* callerOfNew) const {
+  constexpr size_t kSeveral = 8;
+  if (refused_ == 0) return true;
+  if (refusal_ == Refusal::kWholeSite) return callerOfNew == firstRefused_.front();
+  return refusal_ == Refusal::kSeveral && refused_ < kSeveral;
 }
 
 bool AllocationFailer::refusesNext(const void* callerOfNew) {
   const uint64_t number = count_++;
-  if (number < first_ || (refusals_ > 0 && refused_ == refusals_)) return false;
+  if (number < first_ || !mayRefuse(callerOfNew)) return false;
   const std::vector<void*> frames = engineFrames(callerOfNew);
   if (frames.empty()) return false;
-  if (refusals_ > 0) {
-    refused_++;
-    return true;
+  if (refusal_ == Refusal::kNone) {
+    sites_.try_emplace(frames, Site{.first = number}).first->second.last = number;
+    return false;
   }
-  sites_.try_emplace(frames, Site{.first = number}).first->second.last = number;
-  return false;
+  if (refused_ == 0) firstRefused_ = frames;
+  if (refusal_ == Refusal::kWholeSite && frames != firstRefused_) return false;
+  refused_++;
+  return true;
 }
 
 }  // namespace spark::fabric

@@ -17,9 +17,14 @@ class AllocationFailer {
     uint64_t last = 0;
   };
 
-  // Refuses nothing, and takes note of the sites.
-  AllocationFailer();
-  AllocationFailer(uint64_t first, size_t refusals);
+  enum class Refusal {
+    kNone,       // takes note of the sites
+    kOne,        // the engine's next allocation
+    kSeveral,    // that and those just after it, which are what handles the failure
+    kWholeSite,  // that and every later one from its call stack, as when no block of its size is left
+  };
+
+  explicit AllocationFailer(Refusal refusal, uint64_t first = 0);
   AllocationFailer(const AllocationFailer&) = delete;
   ~AllocationFailer();
 
@@ -30,10 +35,13 @@ class AllocationFailer {
   bool refusesNext(const void* callerOfNew);
 
  private:
+  bool mayRefuse(const void* callerOfNew) const;
+
+  const Refusal refusal_;
   const uint64_t first_;
-  const size_t refusals_;
   uint64_t count_ = 0;
   size_t refused_ = 0;
+  std::vector<void*> firstRefused_;
   std::map<std::vector<void*>, Site> sites_;
 };
 

@@ -10,6 +10,7 @@
 namespace spark::fabric {
 namespace {
 
+using Refusal = AllocationFailer::Refusal;
 using Site = AllocationFailer::Site;
 
 // Its `play` is true once the job has done all that it should, and false if it failed or got stuck.
@@ -19,6 +20,7 @@ struct Job {
   const char* setting;
   std::vector<std::pair<size_t, size_t>> flows;
   bool (*play)(Cluster& cluster);
+  std::vector<const char*> neverBlamed;  // in a warning, whatever becomes of the job
 };
 
 void PrintTo(const Job& job, std::ostream* out) { *out << job.name; }
@@ -39,15 +41,20 @@ bool await(Cluster& cluster, const std::function<bool()>& done) {
   return false;
 }
 
-// True once the last flow has delivered a message on such a route.
+// True once the last flow has delivered another message.
+bool delivers(Cluster& cluster) {
+  const Flow& flow = cluster.flows.back();
+  const uint64_t before = flow.receiver.finished;
+  return await(cluster, [&] { return flow.receiver.finished > before; });
+}
+
+// The same, on such a route.
 bool carries(Cluster& cluster, size_t rails, size_t middles = 0) {
   const Flow& flow = cluster.flows.back();
   const auto routed = [&] {
     return flow.connected() && flow.route().rails.size() == rails && flow.route().middles == middles;
   };
-  if (!await(cluster, routed)) return false;
-  const uint64_t before = flow.receiver.finished;
-  return await(cluster, [&] { return flow.receiver.finished > before; });
+  return await(cluster, routed) && delivers(cluster);
 }
 
 bool loseAHalfAndThenTheCable(Cluster& cluster) {
@@ -79,9 +86,24 @@ bool loseTheQpsOfAMiddle(Cluster& cluster) {
 }
 
 const std::vector<Job> kJobs{
-    {"Recovering", "SubnetPerHalf", "NCCL_SPARK_TCP_FALLBACK=auto", {{0, 1}}, loseAHalfAndThenTheCable},
-    {"Growing", "SubnetPerHalf", "NCCL_SPARK_TCP_FALLBACK=auto", {{0, 1}}, gainAHalf},
-    {"Relaying", "LineOf4", "NCCL_SPARK_TCP_FALLBACK=never", {{0, 1}, {1, 2}, {0, 2}}, loseTheQpsOfAMiddle},
+    {"Recovering",
+     "SubnetPerHalf",
+     "NCCL_SPARK_TCP_FALLBACK=auto",
+     {{0, 1}},
+     loseAHalfAndThenTheCable,
+     {"firewall", "frozen", "has died"}},
+    {"Growing",
+     "SubnetPerHalf",
+     "NCCL_SPARK_TCP_FALLBACK=auto",
+     {{0, 1}},
+     gainAHalf,
+     {"firewall", "frozen", "has died", "went down"}},
+    {"Relaying",
+     "LineOf4",
+     "NCCL_SPARK_TCP_FALLBACK=never",
+     {{0, 1}, {1, 2}, {0, 2}},
+     loseTheQpsOfAMiddle,
+     {"firewall", "frozen", "has died", "went down"}},
 };
 
 class OutOfMemory : public testing::TestWithParam<Job> {
@@ -97,21 +119,38 @@ class OutOfMemory : public testing::TestWithParam<Job> {
     Run first;
     EXPECT_TRUE(GetParam().play(first)) << first.transcript();
     Run run;
-    const AllocationFailer failer;
+    const AllocationFailer failer(Refusal::kNone);
     GetParam().play(run);
     return failer.sites();
   }
 
-  static void expectSuccessOrTheLimit(uint64_t first, size_t refusals) {
-    SCOPED_TRACE(testing::Message() << refusals << " allocations from number " << first);
+  // NCCL goes on after an error from a call that closes.
+  static void closeAll(Run& run) {
+    for (Flow& flow : run.flows)
+      for (Flow::Side* side : {&flow.receiver, &flow.sender}) {
+        try {
+          flow.close(*side);
+        } catch (const std::bad_alloc&) {
+          side->closed = true;
+        }
+        run.world.runFor(1ms);
+      }
+    for (Rank& rank : run.ranks) rank.stop();
+  }
+
+  static void expectSuccessOrTheLimit(Refusal refusal, uint64_t first) {
+    SCOPED_TRACE(testing::Message() << "refusal " << static_cast<int>(refusal) << " from allocation " << first);
     Run run;
-    std::optional<AllocationFailer> failer(std::in_place, first, refusals);
+    std::optional<AllocationFailer> failer(std::in_place, refusal, first);
     const bool succeeded = GetParam().play(run);
+    const bool limps = !succeeded && refusal == Refusal::kWholeSite && delivers(run);
     const size_t refused = failer->refused();
     failer.reset();
     ASSERT_GT(refused, 0U);
 
-    if (!succeeded) {
+    if (limps) {
+      EXPECT_GT(run.alertsWith("ulimit -v"), 0) << run.transcript();
+    } else if (!succeeded) {
       const std::string errors = errorsOf(run);
       EXPECT_NE(errors.find("ulimit -v"), std::string::npos) << errors << run.transcript();
       for (const char* innocent : {"cable", "firewall", "driver", "frozen", "has died"})
@@ -120,6 +159,8 @@ class OutOfMemory : public testing::TestWithParam<Job> {
       run.world.runFor(2s);
       EXPECT_EQ(errorsOf(run).find("malformed"), std::string::npos) << errorsOf(run);
     }
+    for (const char* innocent : GetParam().neverBlamed)
+      EXPECT_EQ(run.alertsWith(innocent), 0) << innocent << run.transcript();
     EXPECT_EQ(run.abort(), "");
   }
 };
@@ -128,9 +169,33 @@ TEST_P(OutOfMemory, AtAnyAllocationIsSurvivedOrNamed) {
   const std::vector<Site> sites = findSites();
   ASSERT_GT(sites.size(), 400U) << "the engine's allocations are seen";
   for (const Site& site : sites) {
-    for (const uint64_t number : std::set{site.first, site.last}) expectSuccessOrTheLimit(number, 1);
-    expectSuccessOrTheLimit(site.first, 8);
+    for (const uint64_t number : std::set{site.first, site.last}) expectSuccessOrTheLimit(Refusal::kOne, number);
+    expectSuccessOrTheLimit(Refusal::kSeveral, site.first);
   }
+}
+
+TEST_P(OutOfMemory, ForGoodAtAnyAllocationIsSurvivedOrNamed) {
+  for (const Site& site : findSites()) expectSuccessOrTheLimit(Refusal::kWholeSite, site.first);
+}
+
+TEST_P(OutOfMemory, DuringClosingHarmsNothing) {
+  const auto closeWith = [](Refusal refusal, uint64_t first) {
+    SCOPED_TRACE(testing::Message() << "refusal " << static_cast<int>(refusal) << " from allocation " << first);
+    Run run;
+    EXPECT_TRUE(delivers(run));
+    std::optional<AllocationFailer> failer(std::in_place, refusal, first);
+    closeAll(run);
+    const std::vector<Site> sites = failer->sites();
+    failer.reset();
+    EXPECT_EQ(run.abort(), "");
+    return sites;
+  };
+  closeWith(Refusal::kNone, 0);  // allocates whatever the program makes only once
+  const std::vector<Site> sites = closeWith(Refusal::kNone, 0);
+  ASSERT_GT(sites.size(), 20U) << "the engine's allocations are seen";
+  for (const Site& site : sites)
+    for (const Refusal refusal : {Refusal::kOne, Refusal::kSeveral, Refusal::kWholeSite})
+      closeWith(refusal, site.first);
 }
 
 INSTANTIATE_TEST_SUITE_P(While, OutOfMemory, testing::ValuesIn(kJobs), [](const auto& row) { return row.param.name; });

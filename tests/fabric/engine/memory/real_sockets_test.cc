@@ -1,11 +1,10 @@
 // The sockets that the fabric otherwise stands in for, on loopback.
 #include <gtest/gtest.h>
 
-#include <array>
-#include <functional>
 #include <new>
 
 #include "tests/fabric/engine/memory/allocation_failer.h"
+#include "tests/support/eventually.h"
 #include "transport/os/posix_network.h"
 
 namespace spark::fabric {
@@ -13,7 +12,7 @@ namespace {
 
 // False if that allocation was not reached.
 bool acceptRunsOutAt(ServerSocket& server, uint64_t allocation) {
-  const AllocationFailer failer(allocation, 1);
+  const AllocationFailer failer(AllocationFailer::Refusal::kOne, allocation);
   try {
     server.accept();
   } catch (const std::bad_alloc&) {
@@ -22,26 +21,20 @@ bool acceptRunsOutAt(ServerSocket& server, uint64_t allocation) {
   return false;
 }
 
-TEST(RealSockets, ACallerIsTakenOrHungUpOnAfterAcceptHasRunOutOfMemory) {
+TEST(RealSockets, ACallerStillWaitsAfterAcceptHasRunOutOfMemory) {
   for (uint64_t allocation = 0;; allocation++) {
     DescriptorTable descriptors;
     PosixNetwork network(descriptors);
     const std::unique_ptr<ServerSocket> server = network.listen(true);
     const std::unique_ptr<Socket> caller = network.dial(*Address::parse("127.0.0.1"), server->port());
-    const auto eventually = [&](const std::function<bool()>& done) {
-      for (const Time deadline = SteadyClock().now() + 10s; SteadyClock().now() < deadline; network.wait(10ms))
-        if (done()) return true;
-      return false;
-    };
-    ASSERT_TRUE(eventually([&] { return caller->dialResult() == 0; }));
+    ASSERT_TRUE(support::eventually(network, [&] { return caller->dialResult() == 0; }));
     network.wait(10ms);  // takes the one event that the call raises
 
     if (!acceptRunsOutAt(*server, allocation)) {
       EXPECT_GT(allocation, 0U);
       break;
     }
-    std::array<std::byte, 1> byte{};
-    EXPECT_TRUE(eventually([&] { return server->accept().socket || caller->read(byte).error != 0; })) << allocation;
+    EXPECT_TRUE(support::eventually(network, [&] { return server->accept().socket != nullptr; })) << allocation;
   }
 }
 
