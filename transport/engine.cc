@@ -181,12 +181,14 @@ Peer* Engine::peer(ProcessId id) {
 
 // So that one step which keeps running out of memory does not starve the others.
 template <class Step>
-void Engine::runStep(Step step) {
+bool Engine::runStep(Step step) {
   try {
     step();
+    return true;
   } catch (const std::bad_alloc&) {
     if (!catchUpAt_) catchUpAt_ = context_.loop.now() + EventLoop::kTick;
     context_.loop.stayAlert();
+    return false;
   }
 }
 
@@ -216,7 +218,8 @@ Duration Engine::serve() {
     if (changes.scanFailure) context_.noteIfShortage(*changes.scanFailure);
   });
   runStep([&] { tcpListener_.serve(); });
-  for (auto& entry : peers_) runStep([&] { entry.second.serve(changes, tick); });
+  for (auto& entry : peers_)
+    if (!runStep([&] { entry.second.serve(changes, tick); })) tcpListener_.noteOutOfMemory();
   runStep([&] { relays_.serve(changes.armedQueueWoke); });
   std::erase_if(peers_, [](const auto& entry) { return entry.second.forgettable(); });
   runStep([&] { counters_.serve(); });

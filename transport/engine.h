@@ -62,8 +62,9 @@ class Engine {
   Attempt begin(const Handle& handle, const ConnectOptions& options);
   Connection* handOut(Endpoint& endpoint);
   std::vector<Registration*> discard(Endpoint& endpoint);
+  // False if it ran out of memory.
   template <class Step>
-  void runStep(Step step);
+  bool runStep(Step step);
   void catchUp(LocalHost::Changes& changes);
   void admit(const Claim& claim, std::unique_ptr<Socket> socket);
 

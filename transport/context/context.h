@@ -60,10 +60,11 @@ struct Context {
   void noteIfShortage(const Failure& failure) {
     if (failure.kind() != Failure::Kind::kShortage) return;
     shortage.note(failure.warning(), loop.now());
+    shortageInJob.note(failure.warning().onHost(local.summary().name), loop.now());
     Time& quietUntil = shortagesQuietUntil[failure.errorNumber()];
     if (loop.now() < quietUntil) return;
-    quietUntil = loop.now() + kReminderGap;
     say(failure.warning(), true);
+    quietUntil = loop.now() + kReminderGap;  // last, since saying it takes memory too
   }
 
   // How long a connection may wait for rails while they could be built.
@@ -82,7 +83,7 @@ struct Context {
   std::optional<Time> trafficBetweenHostsAt;
   std::optional<Time> lossSeenAt;
   RecentShortage shortage;
-  RecentShortage shortageOfAnyPeer;         // with its host
+  RecentShortage shortageInJob;             // of this process or any peer, with its host
   std::map<int, Time> shortagesQuietUntil;  // by errno
 };
 

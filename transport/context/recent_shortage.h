@@ -20,7 +20,9 @@ class RecentShortage {
   }
 
   // The call that failed, and the limit to raise.
-  std::optional<Warning> warning(Time now) const { return now - seenAt_ < kRememberedFor ? warning_ : std::nullopt; }
+  std::optional<Warning> warning(Time now, Duration within = kRememberedFor) const {
+    return now - seenAt_ < within ? warning_ : std::nullopt;
+  }
 
  private:
   std::optional<Warning> warning_;

@@ -10,7 +10,7 @@ namespace {
 
 // A flood of callers must leave the service thread time for its other work.
 constexpr size_t kMostAcceptsAtOnce = 32;
-// A caller that was dropped for lack of memory calls again within this time, and is then told why.
+// Longer than a caller waits before it calls again.
 constexpr Duration kTimeToSayOutOfMemory = 1s;
 
 // Takes the same time wherever they differ.
@@ -29,11 +29,13 @@ void TcpListener::serve() {
     admitCallers();
     acceptCallers();
   } catch (const std::bad_alloc&) {
-    outOfMemoryUntil_ = context_.loop.now() + kTimeToSayOutOfMemory;
+    noteOutOfMemory();
     noteTurnedAway(ENOMEM);
     throw;
   }
 }
+
+void TcpListener::noteOutOfMemory() { outOfMemoryUntil_ = context_.loop.now() + kTimeToSayOutOfMemory; }
 
 void TcpListener::admitCallers() {
   for (auto next = welcomed_.begin(); next != welcomed_.end();) {
@@ -82,7 +84,7 @@ void TcpListener::noteTurnedAway(int shortage) {
 std::optional<Failure> TcpListener::lastingShortage() const {
   const Time now = context_.loop.now();
   if (!turningAway_ || now - turningAway_->last >= RecentShortage::kRememberedFor ||
-      now - turningAway_->since < context_.timeToBuild())
+      turningAway_->last - turningAway_->since < context_.timeToBuild())
     return std::nullopt;
   return Failure(Failure::Kind::kShortage, turningAway_->why.warning().after(context_.local.summary().name + " "),
                  turningAway_->why.errorNumber());

@@ -23,6 +23,8 @@ class TcpListener {
 
   uint16_t port() const { return server_->port(); }
   void serve();
+  // Whoever was hung up on for lack of memory calls again, and is then told why.
+  void noteOutOfMemory();
   // Set once callers have been turned away, and none admitted, for as long as one keeps trying.
   std::optional<Failure> lastingShortage() const;
 

@@ -75,6 +75,12 @@ Ending lacking(const std::string& local, const std::string& peer, const Warning&
   return Failure(Failure::Kind::kShortage, shortage.after("cannot make a connection " + between(local, peer) + ": "));
 }
 
+Failure perhapsLacking(const Failure& failure, const Warning& shortage) {
+  const Warning& other = failure.warning();
+  return {failure.kind(), Warning(other.cause, shortage.problem + ", which may be why " + other.problem,
+                                  shortage.fix + ". If that does not help, " + other.fix)};
+}
+
 Ending hopLost(const std::string& local, const std::string& peer) {
   return remote({Cause::kAllPathsLost, "there is no path " + between(local, peer), kNoFix});
 }

@@ -36,6 +36,8 @@ Ending neverAnswered(const std::string& peer, Duration waited);
 Ending stalled(const std::string& local, const std::string& peer, Duration waited, Liveness liveness, Verdict verdict);
 // In place of the last three while `shortage` explains them.
 Ending lacking(const std::string& local, const std::string& peer, const Warning& shortage);
+// For a pair with no relay, where `shortage` is one possible cause and `failure` gives the other.
+Failure perhapsLacking(const Failure& failure, const Warning& shortage);
 Ending hopLost(const std::string& local, const std::string& peer);
 Ending outOfMemoryOn(const std::string& local);
 

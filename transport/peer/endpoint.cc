@@ -124,10 +124,17 @@ void Endpoint::watchForStall(bool progress) {
   const bool mayBeBuilding = rails_.epoch() == 0 || (peer_.link.hasSocket() && paths_.route(0).exists());
   const Duration limit = mayBeBuilding ? context_.timeToBuild() : context_.settings.recoveryTimeout;
   if (stalledFor <= limit) return;
+  if (const std::optional<Warning> shortage = peer_.reporter.shortage())
+    return end(ending::lacking(peer_.localName(), peer_.host.name, *shortage));
+  const Ending why = ending::stalled(peer_.localName(), peer_.host.name, limit, peer_.liveness, paths_.verdict());
+  end(paths_.verdict() == Verdict::kRelayed ? withShortageOfRelay(why.failure) : why.failure);
+}
+
+// A shortage can end a link of the relay for good, and the connection then fails only after its whole wait.
+Failure Endpoint::withShortageOfRelay(const Failure& failure) const {
   const std::optional<Warning> shortage =
-      paths_.verdict() == Verdict::kRelayed ? peer_.reporter.shortageOnTheWay() : peer_.reporter.shortage();
-  end(shortage ? ending::lacking(peer_.localName(), peer_.host.name, *shortage)
-               : ending::stalled(peer_.localName(), peer_.host.name, limit, peer_.liveness, paths_.verdict()));
+      context_.shortageInJob.warning(context_.loop.now(), context_.timeToBuild() + RecentShortage::kRememberedFor);
+  return shortage ? ending::perhapsLacking(failure, *shortage) : failure;
 }
 
 // Where NCCL connects every algorithm at start-up, it also joins hosts of a ring that may never exchange a byte.
@@ -135,11 +142,8 @@ void Endpoint::watchForStall(bool progress) {
 void Endpoint::serveWithoutPath() {
   const bool mayStayUnused = context_.settings.ncclConnectsAtStart() && mayBeRing(context_.local.summary(), peer_.host);
   if (mayStayUnused && !waiting_) return rails_.park();
-  const Warning why = parseWarning(paths_.whyUnreachable(), Cause::kNoPath);
-  const std::optional<Warning> shortage = peer_.reporter.shortageOnTheWay();
-  if (shortage && why.cause == Cause::kNoPath && peer_.mayBeRelayed())
-    return end(ending::lacking(peer_.localName(), peer_.host.name, *shortage));
-  end(Failure(Failure::Kind::kSystem, why));
+  const Failure why(Failure::Kind::kSystem, parseWarning(paths_.whyUnreachable(), Cause::kNoPath));
+  end(why.warning().cause == Cause::kNoPath && peer_.mayBeRelayed() ? withShortageOfRelay(why) : why);
 }
 
 void Endpoint::activate(Epoch epoch, RailSetup& setup) {

@@ -98,6 +98,7 @@ class Endpoint {
   void takeSample(bool evenIfIdle);
   void noteTraffic();
   void watchForStall(bool progress);
+  Failure withShortageOfRelay(const Failure& failure) const;
   void watchForLag();
   bool onTcpBesideWay();
   void endAtOnce(const Ending& ending);

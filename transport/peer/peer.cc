@@ -132,6 +132,7 @@ void Peer::serve(const LocalHost::Changes& changes, bool tick) {
     serveStages(changes, {.tick = tick, .alarm = parts_.alarm.take() || changes.queueFaulted});
   } catch (const std::bad_alloc&) {
     endForLackOfMemory();
+    throw;  // for the engine to tell the other peers, whose relay this may have been
   }
 }
 
@@ -162,7 +163,7 @@ void Peer::noteChanges(const LocalHost::Changes& changes) {
     });
 
   const Time now = context_.loop.now();
-  if (now < nextShortageNotice_ || !parts_.link.hasSocket() || !hasEndpoints()) return;
+  if (now < nextShortageNotice_ || !parts_.link.hasSocket() || !needsLink()) return;
   if (const std::optional<Warning> lacking = context_.shortage.warning(now)) {
     parts_.link.send(Shortage{lineOf(*lacking)});
     nextShortageNotice_ = now + kShortageNoticeGap;
@@ -170,7 +171,7 @@ void Peer::noteChanges(const LocalHost::Changes& changes) {
 }
 
 void Peer::serveLink() {
-  for (const Message& message : parts_.link.serve(hasEndpoints() || !parts_.keptForRelays.empty())) {
+  for (const Message& message : parts_.link.serve(needsLink())) {
     requireWellFormed(stage_ != Stage::kAwaitingHello || std::holds_alternative<Hello>(message), "no hello");
     if (!ending_) std::visit([this](const auto& body) { handle(body); }, message);
   }
@@ -202,7 +203,10 @@ void Peer::handle(const Hello& hello) {
 }
 
 void Peer::handle(const Goodbye& goodbye) {
-  end(Stage::kEnded, ending::closedByPeer(parts_.host.name, goodbye.failure));
+  const Ending why = ending::closedByPeer(parts_.host.name, goodbye.failure);
+  const Warning& told = why.failure.warning();
+  if (told.cause == Cause::kOutOfResources) context_.shortageInJob.note(told, context_.loop.now());
+  end(Stage::kEnded, why);
 }
 
 ReceiveEndpoint& Peer::addReceiver(ConnectionId id, TrafficClass trafficClass, Endpoint::Purpose purpose) {

@@ -29,6 +29,7 @@ class Peer {
   void adopt(const Claim& claim, std::unique_ptr<Socket> socket);
   // The endpoint lives until it is closed. Throws Failure.
   SendEndpoint& open(const Handle& handle, const ConnectOptions& options);
+  // Throws std::bad_alloc, and has then ended.
   void serve(const LocalHost::Changes& changes, bool tick);
   void sayGoodbye();
   // For an engine that is ending: their rails may hold hops of other peers.
@@ -75,6 +76,7 @@ class Peer {
   void handle(const Body& body);
 
   PathSet& pathsToOpenIn(TrafficClass trafficClass);
+  bool needsLink() const { return hasEndpoints() || !parts_.keptForRelays.empty(); }
   SendEndpoint& addSender(PathSet& paths, ConnectionId id, const Message& opening, SendEndpoint::Plan plan);
   ReceiveEndpoint& addReceiver(ConnectionId id, TrafficClass trafficClass, Endpoint::Purpose purpose);
   void serveStages(const LocalHost::Changes& changes, Attention attention);

@@ -82,7 +82,7 @@ void Reporter::warnOfTcp() {
 
 void Reporter::notePeerShortage(const Warning& warning) {
   peerShortage_.note(warning, context_.loop.now());
-  context_.shortageOfAnyPeer.note(warning.onHost(hostName(remote_)), context_.loop.now());
+  context_.shortageInJob.note(warning.onHost(hostName(remote_)), context_.loop.now());
 }
 
 std::optional<Warning> Reporter::shortage() const {
@@ -90,11 +90,6 @@ std::optional<Warning> Reporter::shortage() const {
   if (const auto ours = context_.shortage.warning(now)) return ours->onHost(hostName(context_.local.summary()));
   if (const auto theirs = peerShortage_.warning(now)) return theirs->onHost(hostName(remote_));
   return std::nullopt;
-}
-
-std::optional<Warning> Reporter::shortageOnTheWay() const {
-  const std::optional<Warning> atAnEnd = shortage();
-  return atAnEnd ? atAnEnd : context_.shortageOfAnyPeer.warning(context_.loop.now());
 }
 
 void Reporter::serve(const Situation& situation, Audience audience) {

@@ -30,8 +30,6 @@ class Reporter {
 
   // "on spark-a, cannot start a thread: ...", if either process has lately run out of something.
   std::optional<Warning> shortage() const;
-  // The same, or that of a process which might relay for these two.
-  std::optional<Warning> shortageOnTheWay() const;
 
  private:
   static constexpr int kBurst = 16;

@@ -36,10 +36,12 @@ void Mesh::handle(ProcessId from, const Advert& advert) {
     forget(absent->first);
   }
 
+  // Each is copied first, so that running out of memory leaves no half of an advert to be passed on.
+  Advert latest = advert;
   Member& member = members_[id];
-  member.latest = advert;
+  member.latest = std::move(latest);
   if (member.state == Member::State::kAbsent) member.dialAt = context_.loop.now();
-  area->second.adverts[id] = advert;
+  area->second.adverts.insert_or_assign(id, Advert(advert));
   area->second.changed = true;
   flood(area->second, advert, from);
 }

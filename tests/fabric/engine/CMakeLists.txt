@@ -25,7 +25,8 @@ spark_test(engine_test LABEL fabric SOURCES ${engine_tests} LIBRARIES engine_har
 if(NOT CMAKE_CROSSCOMPILING)
   file(GLOB memory_sources CONFIGURE_DEPENDS memory/*.cc)
   spark_test(engine_memory_test LABEL fabric TIER ci TIMEOUT 1800 SOURCES ${memory_sources}
-    LIBRARIES engine_harness test_support FULL *ForGood*/Growing *ForGood*/Relaying)
+    LIBRARIES engine_harness test_support
+    FULL *ForGood*/Growing */Relaying *ForGood*/RelayingTwice *Closing*/RelayingTwice)
 endif()
 
 add_executable(simulate simulate.cc)

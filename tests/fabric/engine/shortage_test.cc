@@ -164,6 +164,7 @@ TEST(OutOfMemory, WhileNothingChangesStartsNoNewSearch) {
   pair.world.runFor(200ms);
   process.sockets.outOfMemory = false;
   pair.world.runFor(500ms);
+  EXPECT_EQ(pair.alertsWith("ulimit -v"), 1);
   EXPECT_EQ(process.nic.counts.qpsCreated, before);
   EXPECT_EQ(pair.finish(), "");
 }
@@ -176,6 +177,46 @@ TEST(OutOfMemory, ARankThatCanTakeNoCallerFailsWithTheLimit) {
   for (const char* part : {"spark-1", "ulimit -v"})
     EXPECT_NE(flow.receiver.error.find(part), std::string::npos) << flow.receiver.error;
   EXPECT_EQ(pair.abort(), "");
+}
+
+TEST(OutOfMemory, ForAMomentFailsNoAcceptThatWaitsForALateRank) {
+  Pair pair("SubnetPerHalf", {"NCCL_SPARK_RECOVERY_TIMEOUT=10s"});
+  Rank& rank = pair.rank(0);
+  HandleBytes handle{};
+  const ListenerId listener = rank.listen(1, handle);
+  rank.process.sockets.outOfMemory = true;
+  pair.world.runFor(2s);
+  rank.process.sockets.outOfMemory = false;
+  for (int second = 0; second < 30; second++) {
+    pair.world.runFor(1s);
+    EXPECT_NO_THROW(rank.accept(listener)) << second;
+  }
+}
+
+TEST(OutOfMemory, ForAMomentHidesNoFaultOfTheCabling) {
+  Cluster line(layouts::named("LineOf4"), {"NCCL_SPARK_TCP_FALLBACK=never"});
+  const Flow& flow = line.addFlow(0, 2, kTrickle);
+  line.world.runFor(1s);
+  line.rank(0).process.sockets.outOfMemory = true;
+  line.world.runFor(1s);
+  line.rank(0).process.sockets.outOfMemory = false;
+  ASSERT_TRUE(line.run(70s)) << line.transcript();
+  for (const char* part : {"no cable", "ulimit -v"})
+    EXPECT_NE(flow.sender.error.find(part), std::string::npos) << flow.sender.error;
+  EXPECT_EQ(line.abort(), "");
+}
+
+TEST(OutOfMemory, OnAThirdRankHidesNoFaultOfARelay) {
+  Cluster line(layouts::named("LineOf4"), {"NCCL_SPARK_TCP_FALLBACK=never"});
+  for (const size_t from : {0, 1}) line.addFlow(from, from + 1, {.messages = 0});
+  const Flow& flow = line.addFlow(0, 2, kTrickle);
+  ASSERT_TRUE(line.world.runUntil([&] { return flow.receiver.finished > 1; }, 10s)) << line.transcript();
+  line.rank(1).process.sockets.outOfMemory = true;
+  for (Half& half : line.node(2).halves) half.setUp(false);
+  ASSERT_TRUE(line.run(70s)) << line.transcript();
+  for (const char* part : {"check the cable", "ulimit -v"})
+    EXPECT_NE(flow.sender.error.find(part), std::string::npos) << flow.sender.error;
+  EXPECT_EQ(line.abort(), "");
 }
 
 TEST(OutOfDescriptors, ARankThatIsCalledFailsAtBothEndsWithTheLimit) {

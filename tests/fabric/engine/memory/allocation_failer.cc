@@ -24,7 +24,8 @@ AllocationFailer* active = nullptr;
 Code codeNamed(const std::string& name) {
   if (name.starts_with("spark::fabric::Process::run(")) return Code::kHelperThread;
   if (name.find("spark::fabric::") != std::string::npos) return Code::kModel;
-  const bool shipped = name.starts_with("spark::engine::Engine") || name.starts_with("spark::os::PosixNetwork");
+  const bool shipped = name.starts_with("spark::engine::Engine") || name.starts_with("spark::os::PosixNetwork") ||
+                       name.starts_with("spark::relay::Mesh");
   return shipped ? Code::kEngine : Code::kOther;
 }
 

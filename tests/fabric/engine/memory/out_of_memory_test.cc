@@ -1,6 +1,7 @@
 // Each call stack that allocates is refused in turn. The job must go on as if nothing had happened, or name the limit.
 #include <gtest/gtest.h>
 
+#include <array>
 #include <optional>
 #include <set>
 
@@ -29,6 +30,13 @@ std::string errorsOf(const Cluster& cluster) {
   std::string errors;
   for (const Flow& flow : cluster.flows) errors += flow.sender.error + "\n" + flow.receiver.error + "\n";
   return errors;
+}
+
+// Whether a shortage is why two ranks have no relay cannot be known, so such an error gives its limit first.
+bool blamesTheInnocent(const std::string& error) {
+  const auto has = [&](const char* part) { return error.find(part) != std::string::npos; };
+  const bool limitComesFirst = has("(ulimit -v, or docker --memory). If that does not help");
+  return !limitComesFirst && std::ranges::any_of(std::array{"cable", "firewall", "driver", "frozen", "has died"}, has);
 }
 
 // As NCCL's user does, it gives up at the first error.
@@ -85,6 +93,8 @@ bool loseTheQpsOfAMiddle(Cluster& cluster) {
   return carries(cluster, 0, 1);
 }
 
+bool carryOverTwoMiddles(Cluster& cluster) { return carries(cluster, 0, 2); }
+
 const std::vector<Job> kJobs{
     {"Recovering",
      "SubnetPerHalf",
@@ -104,13 +114,21 @@ const std::vector<Job> kJobs{
      {{0, 1}, {1, 2}, {0, 2}},
      loseTheQpsOfAMiddle,
      {"firewall", "frozen", "has died", "went down"}},
+    {"RelayingTwice",
+     "LineOf4",
+     "NCCL_SPARK_TCP_FALLBACK=never",
+     {{0, 1}, {1, 2}, {2, 3}, {0, 3}},
+     carryOverTwoMiddles,
+     {"firewall", "frozen", "has died", "went down"}},
 };
 
 class OutOfMemory : public testing::TestWithParam<Job> {
  protected:
   struct Run : Cluster {
     Run() : Cluster(layouts::named(GetParam().layout), {GetParam().setting}) {
-      for (const auto& [from, to] : GetParam().flows) addFlow(from, to, kTrickle);
+      // Only the last carries anything, so that no error of the others hides what becomes of it.
+      for (const auto& ends : GetParam().flows)
+        addFlow(ends.first, ends.second, ends == GetParam().flows.back() ? kTrickle : Load{.messages = 0});
     }
   };
 
@@ -153,8 +171,9 @@ class OutOfMemory : public testing::TestWithParam<Job> {
     } else if (!succeeded) {
       const std::string errors = errorsOf(run);
       EXPECT_NE(errors.find("ulimit -v"), std::string::npos) << errors << run.transcript();
-      for (const char* innocent : {"cable", "firewall", "driver", "frozen", "has died"})
-        EXPECT_EQ(errors.find(innocent), std::string::npos) << errors << run.transcript();
+      for (const Flow& flow : run.flows)
+        for (const Flow::Side* side : {&flow.sender, &flow.receiver})
+          EXPECT_FALSE(blamesTheInnocent(side->error)) << side->error << run.transcript();
       // The other ranks may only see this one go, but none may be sent half a message.
       run.world.runFor(2s);
       EXPECT_EQ(errorsOf(run).find("malformed"), std::string::npos) << errorsOf(run);
@@ -186,6 +205,7 @@ TEST_P(OutOfMemory, DuringClosingHarmsNothing) {
     std::optional<AllocationFailer> failer(std::in_place, refusal, first);
     closeAll(run);
     const std::vector<Site> sites = failer->sites();
+    EXPECT_EQ(failer->refused() > 0, refusal != Refusal::kNone);
     failer.reset();
     EXPECT_EQ(run.abort(), "");
     return sites;
@@ -199,6 +219,47 @@ TEST_P(OutOfMemory, DuringClosingHarmsNothing) {
 }
 
 INSTANTIATE_TEST_SUITE_P(While, OutOfMemory, testing::ValuesIn(kJobs), [](const auto& row) { return row.param.name; });
+
+TEST(OutOfMemoryWarning, IsSaidEvenIfSayingItRunsOutAtFirst) {
+  const auto warnDespite = [](Refusal refusal, uint64_t first) {
+    Pair pair;
+    HandleBytes handle{};
+    pair.rank(0).listen(1, handle);
+    pair.world.runFor(1s);
+    pair.rank(0).process.sockets.outOfMemory = true;
+    std::optional<AllocationFailer> failer(std::in_place, refusal, first);
+    pair.world.runFor(1s);
+    const std::vector<Site> sites = failer->sites();
+    failer.reset();
+    EXPECT_GT(pair.alertsWith("ulimit -v"), 0) << first;
+    return sites;
+  };
+  warnDespite(Refusal::kNone, 0);  // allocates whatever the program makes only once
+  const std::vector<Site> sites = warnDespite(Refusal::kNone, 0);
+  ASSERT_GT(sites.size(), 10U);
+  for (const Site& site : sites) warnDespite(Refusal::kOne, site.first);
+}
+
+TEST(OutOfMemoryForGood, ForANewPeerIsNamedByItsCallerToo) {
+  const auto callDespite = [](Refusal refusal, uint64_t first) {
+    Pair pair;
+    const Flow& flow = pair.addFlow(0, 1, kTrickle);
+    std::optional<AllocationFailer> failer(std::in_place, refusal, first);
+    // Unlike in the sweep, the rank that fails first does not end the job.
+    pair.world.runUntil([&] { return flow.connected() || !flow.sender.error.empty(); }, 70s);
+    const std::vector<Site> sites = failer->sites();
+    failer.reset();
+    if (flow.receiver.error.find("cannot accept") != std::string::npos) {
+      EXPECT_FALSE(blamesTheInnocent(flow.sender.error)) << first << flow.sender.error;
+    }
+    EXPECT_EQ(pair.abort(), "");
+    return sites;
+  };
+  callDespite(Refusal::kNone, 0);
+  const std::vector<Site> sites = callDespite(Refusal::kNone, 0);
+  ASSERT_GT(sites.size(), 100U);
+  for (const Site& site : sites) callDespite(Refusal::kWholeSite, site.first);
+}
 
 }  // namespace
 }  // namespace spark::fabric
