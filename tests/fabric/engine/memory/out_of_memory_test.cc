@@ -156,6 +156,17 @@ class OutOfMemory : public testing::TestWithParam<Job> {
     for (Rank& rank : run.ranks) rank.stop();
   }
 
+  // A process refuses to connect to a peer that it has ended.
+  static bool hasEndedAPeer(Run& run) {
+    std::vector<const Flow*> fresh;
+    const size_t last = GetParam().flows.back().second;
+    for (size_t from = 0; from <= last; from++)
+      for (size_t to = 0; to <= last; to++)
+        if (from != to) fresh.push_back(&run.addFlow(from, to, kTrickle));
+    const auto refused = [](const Flow* flow) { return flow->sender.cause == Cause::kOutOfResources; };
+    return run.world.runUntil([&] { return std::ranges::any_of(fresh, refused); }, 2s);
+  }
+
   static void expectSuccessOrTheLimit(Refusal refusal, uint64_t first) {
     SCOPED_TRACE(testing::Message() << "refusal " << static_cast<int>(refusal) << " from allocation " << first);
     Run run;
@@ -174,6 +185,10 @@ class OutOfMemory : public testing::TestWithParam<Job> {
       for (const Flow& flow : run.flows)
         for (const Flow::Side* side : {&flow.sender, &flow.receiver})
           EXPECT_FALSE(blamesTheInnocent(side->error)) << side->error << run.transcript();
+      // A relay may be lost only along with a peer, and not merely because some news was.
+      if (refusal == Refusal::kOne && errors.find("may be why") != std::string::npos) {
+        EXPECT_TRUE(hasEndedAPeer(run)) << errors << run.transcript();
+      }
       // The other ranks may only see this one go, but none may be sent half a message.
       run.world.runFor(2s);
       EXPECT_EQ(errorsOf(run).find("malformed"), std::string::npos) << errorsOf(run);
