@@ -83,8 +83,10 @@ void TcpListener::noteTurnedAway(int shortage) {
 
 std::optional<Failure> TcpListener::lastingShortage() const {
   const Time now = context_.loop.now();
+  const Duration limit = context_.timeToBuild();
+  // A caller gives up at about this same limit, so its last call may come before it.
   if (!turningAway_ || now - turningAway_->last >= RecentShortage::kRememberedFor ||
-      turningAway_->last - turningAway_->since < context_.timeToBuild())
+      now - turningAway_->since < limit || turningAway_->last - turningAway_->since < limit / 2)
     return std::nullopt;
   return Failure(Failure::Kind::kShortage, turningAway_->why.warning().after(context_.local.summary().name + " "),
                  turningAway_->why.errorNumber());

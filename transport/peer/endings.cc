@@ -77,7 +77,7 @@ Ending lacking(const std::string& local, const std::string& peer, const Warning&
 
 Failure perhapsLacking(const Failure& failure, const Warning& shortage) {
   const Warning& other = failure.warning();
-  return {failure.kind(), Warning(other.cause, shortage.problem + ", which may be why " + other.problem,
+  return {failure.kind(), Warning(shortage.cause, shortage.problem + ", which may be why " + other.problem,
                                   shortage.fix + ". If that does not help, " + other.fix)};
 }
 

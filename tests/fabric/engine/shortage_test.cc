@@ -201,6 +201,7 @@ TEST(OutOfMemory, ForAMomentHidesNoFaultOfTheCabling) {
   line.world.runFor(1s);
   line.rank(0).process.sockets.outOfMemory = false;
   ASSERT_TRUE(line.run(70s)) << line.transcript();
+  EXPECT_EQ(flow.sender.cause, Cause::kOutOfResources);
   for (const char* part : {"no cable", "ulimit -v"})
     EXPECT_NE(flow.sender.error.find(part), std::string::npos) << flow.sender.error;
   EXPECT_EQ(line.abort(), "");
@@ -228,6 +229,19 @@ TEST(OutOfDescriptors, ARankThatIsCalledFailsAtBothEndsWithTheLimit) {
   for (const Flow::Side* side : {&flow.sender, &flow.receiver})
     for (const char* part : {"spark-1", "ulimit -n"})
       EXPECT_NE(side->error.find(part), std::string::npos) << side->error;
+  EXPECT_EQ(pair.abort(), "");
+}
+
+TEST(OutOfDescriptors, ARankWhoseCallerGivesUpFirstFailsWithTheLimitToo) {
+  Pair pair;
+  Flow& flow = pair.addFlow(0, 1, kTrickle);
+  pair.world.runFor(10us);
+  pair.rank(1).process.sockets.outOfDescriptors = true;
+  pair.world.runFor(59s);
+  flow.close(flow.sender);
+  pair.rank(0).stop();
+  pair.world.runFor(2s);
+  EXPECT_NE(flow.receiver.error.find("ulimit -n"), std::string::npos) << flow.receiver.error;
   EXPECT_EQ(pair.abort(), "");
 }
 

@@ -36,7 +36,8 @@ std::string errorsOf(const Cluster& cluster) {
 bool blamesTheInnocent(const std::string& error) {
   const auto has = [&](const char* part) { return error.find(part) != std::string::npos; };
   const bool limitComesFirst = has("(ulimit -v, or docker --memory). If that does not help");
-  return !limitComesFirst && std::ranges::any_of(std::array{"cable", "firewall", "driver", "frozen", "has died"}, has);
+  return (has("cable") && !limitComesFirst) ||
+         std::ranges::any_of(std::array{"firewall", "driver", "frozen", "has died"}, has);
 }
 
 // As NCCL's user does, it gives up at the first error.
@@ -256,16 +257,20 @@ TEST(OutOfMemoryWarning, IsSaidEvenIfSayingItRunsOutAtFirst) {
 }
 
 TEST(OutOfMemoryForGood, ForANewPeerIsNamedByItsCallerToo) {
-  const auto callDespite = [](Refusal refusal, uint64_t first) {
+  size_t turnedAway = 0;
+  const auto callDespite = [&](Refusal refusal, uint64_t first) {
     Pair pair;
     const Flow& flow = pair.addFlow(0, 1, kTrickle);
     std::optional<AllocationFailer> failer(std::in_place, refusal, first);
     // Unlike in the sweep, the rank that fails first does not end the job.
     pair.world.runUntil([&] { return flow.connected() || !flow.sender.error.empty(); }, 70s);
+    if (!flow.connected()) pair.world.runFor(1s);
     const std::vector<Site> sites = failer->sites();
     failer.reset();
     if (flow.receiver.error.find("cannot accept") != std::string::npos) {
-      EXPECT_FALSE(blamesTheInnocent(flow.sender.error)) << first << flow.sender.error;
+      // A call that was never taken cannot be answered, and waits for the process to end.
+      turnedAway += flow.sender.error.empty() ? 0 : 1;
+      EXPECT_TRUE(flow.sender.error.empty() || flow.sender.cause == Cause::kOutOfResources) << flow.sender.error;
     }
     EXPECT_EQ(pair.abort(), "");
     return sites;
@@ -274,6 +279,7 @@ TEST(OutOfMemoryForGood, ForANewPeerIsNamedByItsCallerToo) {
   const std::vector<Site> sites = callDespite(Refusal::kNone, 0);
   ASSERT_GT(sites.size(), 100U);
   for (const Site& site : sites) callDespite(Refusal::kWholeSite, site.first);
+  EXPECT_GT(turnedAway, 10U);
 }
 
 }  // namespace
