@@ -1,7 +1,6 @@
 #include "tests/fabric/engine/harness/rank.h"
 
 #include "settings/reading.h"
-#include "spark/shortage.h"
 #include "transport/engine.h"
 
 namespace spark::fabric {

@@ -104,6 +104,16 @@ bool AllocationFailer::refusesNext(const void* callerOfNew) {
   return true;
 }
 
+bool runsOutAt(uint64_t allocation, const std::function<void()>& action) {
+  const AllocationFailer failer(AllocationFailer::Refusal::kOne, allocation);
+  try {
+    action();
+  } catch (const std::bad_alloc&) {
+    return true;
+  }
+  return false;
+}
+
 }  // namespace spark::fabric
 
 void* operator new(size_t bytes) {

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <vector>
 
@@ -44,5 +45,8 @@ class AllocationFailer {
   std::vector<void*> firstRefused_;
   std::map<std::vector<void*>, Site> sites_;
 };
+
+// Refuses that allocation of the action. False if it was not reached.
+bool runsOutAt(uint64_t allocation, const std::function<void()>& action);
 
 }  // namespace spark::fabric

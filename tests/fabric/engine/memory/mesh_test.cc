@@ -3,24 +3,11 @@
 
 #include <gtest/gtest.h>
 
-#include <new>
-
 #include "tests/fabric/engine/harness/pair.h"
 #include "tests/fabric/engine/memory/allocation_failer.h"
 
 namespace spark::fabric {
 namespace {
-
-// False if that allocation was not reached.
-bool handlingRunsOutAt(Mesh& mesh, const Advert& advert, uint64_t allocation) {
-  const AllocationFailer failer(AllocationFailer::Refusal::kOne, allocation);
-  try {
-    mesh.handle(advert.origin.id, advert);
-  } catch (const std::bad_alloc&) {
-    return true;
-  }
-  return false;
-}
 
 TEST(MeshOutOfMemory, AnAdvertThatWasNotStoredWholeIsTakenWhenItComesAgain) {
   const Advert advert{0, {.id = 2}, 1, "spark-2", {*Address::parse("192.0.2.2")}, {4}};
@@ -31,7 +18,7 @@ TEST(MeshOutOfMemory, AnAdvertThatWasNotStoredWholeIsTakenWhenItComesAgain) {
     std::map<ProcessId, Peer> peers;
     Mesh mesh(context, peers, [](ProcessId) { return nullptr; });
     mesh.seek(advert.trafficClass);
-    if (!handlingRunsOutAt(mesh, advert, allocation)) {
+    if (!runsOutAt(allocation, [&] { mesh.handle(advert.origin.id, advert); })) {
       EXPECT_GT(allocation, 0U);
       break;
     }

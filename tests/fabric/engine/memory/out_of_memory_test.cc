@@ -14,6 +14,9 @@ namespace {
 using Refusal = AllocationFailer::Refusal;
 using Site = AllocationFailer::Site;
 
+// In a warning or an error, whatever becomes of the job.
+constexpr std::array kNeverToBlame{"firewall", "driver", "frozen", "has died"};
+
 // Its `play` is true once the job has done all that it should, and false if it failed or got stuck.
 struct Job {
   const char* name;
@@ -21,7 +24,7 @@ struct Job {
   const char* setting;
   std::vector<std::pair<size_t, size_t>> flows;
   bool (*play)(Cluster& cluster);
-  std::vector<const char*> neverBlamed;  // in a warning, whatever becomes of the job
+  bool losesLinks = false;
 };
 
 void PrintTo(const Job& job, std::ostream* out) { *out << job.name; }
@@ -36,8 +39,7 @@ std::string errorsOf(const Cluster& cluster) {
 bool blamesTheInnocent(const std::string& error) {
   const auto has = [&](const char* part) { return error.find(part) != std::string::npos; };
   const bool limitComesFirst = has("(ulimit -v, or docker --memory). If that does not help");
-  return (has("cable") && !limitComesFirst) ||
-         std::ranges::any_of(std::array{"firewall", "driver", "frozen", "has died"}, has);
+  return (has("cable") && !limitComesFirst) || std::ranges::any_of(kNeverToBlame, has);
 }
 
 // As NCCL's user does, it gives up at the first error.
@@ -97,31 +99,21 @@ bool loseTheQpsOfAMiddle(Cluster& cluster) {
 bool carryOverTwoMiddles(Cluster& cluster) { return carries(cluster, 0, 2); }
 
 const std::vector<Job> kJobs{
-    {"Recovering",
-     "SubnetPerHalf",
-     "NCCL_SPARK_TCP_FALLBACK=auto",
-     {{0, 1}},
-     loseAHalfAndThenTheCable,
-     {"firewall", "frozen", "has died"}},
-    {"Growing",
-     "SubnetPerHalf",
-     "NCCL_SPARK_TCP_FALLBACK=auto",
-     {{0, 1}},
-     gainAHalf,
-     {"firewall", "frozen", "has died", "went down"}},
-    {"Relaying",
-     "LineOf4",
-     "NCCL_SPARK_TCP_FALLBACK=never",
-     {{0, 1}, {1, 2}, {0, 2}},
-     loseTheQpsOfAMiddle,
-     {"firewall", "frozen", "has died", "went down"}},
+    {"Recovering", "SubnetPerHalf", "NCCL_SPARK_TCP_FALLBACK=auto", {{0, 1}}, loseAHalfAndThenTheCable, true},
+    {"Growing", "SubnetPerHalf", "NCCL_SPARK_TCP_FALLBACK=auto", {{0, 1}}, gainAHalf},
+    {"Relaying", "LineOf4", "NCCL_SPARK_TCP_FALLBACK=never", {{0, 1}, {1, 2}, {0, 2}}, loseTheQpsOfAMiddle},
     {"RelayingTwice",
      "LineOf4",
      "NCCL_SPARK_TCP_FALLBACK=never",
      {{0, 1}, {1, 2}, {2, 3}, {0, 3}},
-     carryOverTwoMiddles,
-     {"firewall", "frozen", "has died", "went down"}},
+     carryOverTwoMiddles},
 };
+
+// The first run also allocates whatever the program makes only once, so its numbers are not those of later runs.
+std::vector<Site> sitesOf(const std::function<std::vector<Site>(Refusal, uint64_t)>& run) {
+  run(Refusal::kNone, 0);
+  return run(Refusal::kNone, 0);
+}
 
 class OutOfMemory : public testing::TestWithParam<Job> {
  protected:
@@ -134,13 +126,15 @@ class OutOfMemory : public testing::TestWithParam<Job> {
   };
 
   static std::vector<Site> findSites() {
-    // The first run also allocates whatever the program makes only once.
-    Run first;
-    EXPECT_TRUE(GetParam().play(first)) << first.transcript();
-    Run run;
-    const AllocationFailer failer(Refusal::kNone);
-    GetParam().play(run);
-    return failer.sites();
+    return sitesOf([](Refusal refusal, uint64_t first) {
+      Run run;
+      std::optional<AllocationFailer> failer(std::in_place, refusal, first);
+      const bool succeeded = GetParam().play(run);
+      const std::vector<Site> sites = failer->sites();
+      failer.reset();
+      EXPECT_TRUE(succeeded) << run.transcript();
+      return sites;
+    });
   }
 
   // NCCL goes on after an error from a call that closes.
@@ -194,8 +188,8 @@ class OutOfMemory : public testing::TestWithParam<Job> {
       run.world.runFor(2s);
       EXPECT_EQ(errorsOf(run).find("malformed"), std::string::npos) << errorsOf(run);
     }
-    for (const char* innocent : GetParam().neverBlamed)
-      EXPECT_EQ(run.alertsWith(innocent), 0) << innocent << run.transcript();
+    for (const char* innocent : kNeverToBlame) EXPECT_EQ(run.alertsWith(innocent), 0) << innocent << run.transcript();
+    EXPECT_TRUE(GetParam().losesLinks || run.alertsWith("went down") == 0) << run.transcript();
     EXPECT_EQ(run.abort(), "");
   }
 };
@@ -226,8 +220,7 @@ TEST_P(OutOfMemory, DuringClosingHarmsNothing) {
     EXPECT_EQ(run.abort(), "");
     return sites;
   };
-  closeWith(Refusal::kNone, 0);  // allocates whatever the program makes only once
-  const std::vector<Site> sites = closeWith(Refusal::kNone, 0);
+  const std::vector<Site> sites = sitesOf(closeWith);
   ASSERT_GT(sites.size(), 20U) << "the engine's allocations are seen";
   for (const Site& site : sites)
     for (const Refusal refusal : {Refusal::kOne, Refusal::kSeveral, Refusal::kWholeSite})
@@ -250,8 +243,7 @@ TEST(OutOfMemoryWarning, IsSaidEvenIfSayingItRunsOutAtFirst) {
     EXPECT_GT(pair.alertsWith("ulimit -v"), 0) << first;
     return sites;
   };
-  warnDespite(Refusal::kNone, 0);  // allocates whatever the program makes only once
-  const std::vector<Site> sites = warnDespite(Refusal::kNone, 0);
+  const std::vector<Site> sites = sitesOf(warnDespite);
   ASSERT_GT(sites.size(), 10U);
   for (const Site& site : sites) warnDespite(Refusal::kOne, site.first);
 }
@@ -275,8 +267,7 @@ TEST(OutOfMemoryForGood, ForANewPeerIsNamedByItsCallerToo) {
     EXPECT_EQ(pair.abort(), "");
     return sites;
   };
-  callDespite(Refusal::kNone, 0);
-  const std::vector<Site> sites = callDespite(Refusal::kNone, 0);
+  const std::vector<Site> sites = sitesOf(callDespite);
   ASSERT_GT(sites.size(), 100U);
   for (const Site& site : sites) callDespite(Refusal::kWholeSite, site.first);
   EXPECT_GT(turnedAway, 10U);

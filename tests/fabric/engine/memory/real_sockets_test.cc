@@ -1,25 +1,12 @@
 // The sockets that the fabric otherwise stands in for, on loopback.
 #include <gtest/gtest.h>
 
-#include <new>
-
 #include "tests/fabric/engine/memory/allocation_failer.h"
 #include "tests/support/eventually.h"
 #include "transport/os/posix_network.h"
 
 namespace spark::fabric {
 namespace {
-
-// False if that allocation was not reached.
-bool acceptRunsOutAt(ServerSocket& server, uint64_t allocation) {
-  const AllocationFailer failer(AllocationFailer::Refusal::kOne, allocation);
-  try {
-    server.accept();
-  } catch (const std::bad_alloc&) {
-    return true;
-  }
-  return false;
-}
 
 TEST(RealSockets, ACallerStillWaitsAfterAcceptHasRunOutOfMemory) {
   for (uint64_t allocation = 0;; allocation++) {
@@ -30,7 +17,7 @@ TEST(RealSockets, ACallerStillWaitsAfterAcceptHasRunOutOfMemory) {
     ASSERT_TRUE(support::eventually(network, [&] { return caller->dialResult() == 0; }));
     network.wait(10ms);  // takes the one event that the call raises
 
-    if (!acceptRunsOutAt(*server, allocation)) {
+    if (!runsOutAt(allocation, [&] { server->accept(); })) {
       EXPECT_GT(allocation, 0U);
       break;
     }
