@@ -53,8 +53,8 @@ class Tune : public NcclTest {
     return words;
   }
 
-  support::Ending tune(const Words& words, const Variables& variables = {}) const {
-    return support::Subprocess(command(words), launch(variables)).wait(1000s);
+  support::Ending tune(const Words& words, const Variables& variables = {}, std::chrono::seconds limit = 350s) const {
+    return support::Subprocess(command(words), launch(variables)).wait(limit);
   }
 
   // Progress may come before it.
@@ -146,8 +146,9 @@ TEST_F(Tune, OnTwoRanksInAnImageSavesAProfileThatAJobThenObeys) {
 
 // The budget is far more than the search needs, so that a slow machine leaves nothing out.
 TEST_F(Tune, OnFourRanksTriesEveryAlternative) {
-  const nlohmann::json result = expectFullResult(tune(
-      usual({"node1", "node2", "node3", "--json", "--timeout", "120"}, "900"), logged({{"SPARK_FABRIC_NODES", "4"}})));
+  const nlohmann::json result =
+      expectFullResult(tune(usual({"node1", "node2", "node3", "--json", "--timeout", "120"}, "900"),
+                            logged({{"SPARK_FABRIC_NODES", "4"}}), 1000s));
   EXPECT_GE(logsWith({"10240 Bytes -> Algo RING proto LL ", "10240 Bytes -> Algo RING proto SIMPLE "}), 1)
       << "a trial changes the kernel that NCCL runs";
   EXPECT_GE(logsWith({"10240 Bytes -> Algo COLLNET_CHAIN"}), 1);
