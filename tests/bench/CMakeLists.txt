@@ -13,6 +13,7 @@ target_link_libraries(bench_virtual_pair PUBLIC bench_proxy engine_harness)
 spark_test(bench_facts_test LABEL fabric SOURCES facts_test.cc LIBRARIES bench_virtual_pair
   SLOW_EMULATED Weights.*
   NOT_EMULATED DataPath.MakesNoSystemCall)  # qemu-user has no seccomp
+spark_test(bench_profile_test LABEL unit SOURCES profile_test.cc run/profile.cc LIBRARIES test_support)
 
 find_package(benchmark QUIET)
 find_path(CALLGRIND_INCLUDE_DIR valgrind/callgrind.h)

@@ -32,7 +32,8 @@ void add(Profile& profile, const Call& call) {
   const bool toVerbs = leaves && holds(call.callee, "libibverbs");
   const int sign = enters ? 1 : toVerbs ? -1 : 0;
   profile.instructions += sign * call.instructions;
-  profile.systemCalls += sign * call.systemCalls;
+  // Callgrind charges the end of another thread's system call to whatever ran last. A real one goes through libc.
+  if (leaves && !toVerbs) profile.systemCalls += call.systemCalls;
   if (leaves && allocates(call.function)) profile.allocations += call.count;
   if (toVerbs && holds(call.function, "postSend")) profile.doorbells += call.count;
   if (toVerbs && holds(call.function, "postReceive")) profile.receivePosts += call.count;
