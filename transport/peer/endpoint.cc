@@ -64,6 +64,7 @@ void Endpoint::takeSample(bool evenIfIdle) {
 
   const bool progress = std::exchange(messages_, sample.messages) != sample.messages;
   if (progress) {
+    lastProgress_ = context_.loop.now();
     noteProgress();
     noteTraffic();
   } else if (waiting_) {
@@ -127,13 +128,15 @@ void Endpoint::watchForStall(bool progress) {
   if (const std::optional<Warning> shortage = peer_.reporter.shortage())
     return end(ending::lacking(peer_.localName(), peer_.host.name, *shortage));
   const Ending why = ending::stalled(peer_.localName(), peer_.host.name, limit, peer_.liveness, paths_.verdict());
-  end(paths_.verdict() == Verdict::kRelayed ? withShortageOfRelay(why.failure) : why.failure);
+  const bool relayed = paths_.verdict() == Verdict::kRelayed || rails_.route().kind == Route::Kind::kRelay;
+  end(relayed ? withShortageOfRelay(why.failure) : why.failure);
 }
 
-// A shortage can end a link of the relay for good, and the connection then fails only after its whole wait.
+// A shortage can end a link of the relay for good, and an idle connection finds that out only much later.
 Failure Endpoint::withShortageOfRelay(const Failure& failure) const {
+  const Time now = context_.loop.now();
   const std::optional<Warning> shortage =
-      context_.shortageInJob.warning(context_.loop.now(), context_.timeToBuild() + RecentShortage::kRememberedFor);
+      context_.shortageInJob.warning(now, now - lastProgress_ + RecentShortage::kRememberedFor);
   return shortage ? ending::perhapsLacking(failure, *shortage) : failure;
 }
 

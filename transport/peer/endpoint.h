@@ -112,6 +112,7 @@ class Endpoint {
   uint64_t messages_ = 0;           // as last sampled, like the next
   std::optional<OpenRequest> waiting_;
   Time waitingSince_{};
+  Time lastProgress_{};  // the start of the engine, if there has been none
   StallWatch stall_{context_.loop.now()};
   std::optional<size_t> railsToBeHad_;  // empty when it must be worked out again
   std::optional<bool> wayToBeHad_;      // likewise
