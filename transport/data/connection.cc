@@ -136,7 +136,7 @@ void Connection::refuse(const Request& request) {
 Connection::Sample Connection::sample(bool evenIfIdle) {
   const std::lock_guard guard(lock_);
   const bool idle = next_ == idleAt_ && !turnedAway_;
-  Sample sample{.messages = next_};
+  Sample sample{.messages = next_, .delivered = next_};
   if (rails_ != nullptr) {
     if (!idle || evenIfIdle) rails_->inspect();
     sample.heard = rails_->heard();
@@ -145,6 +145,7 @@ Connection::Sample Connection::sample(bool evenIfIdle) {
   }
   if (std::exchange(turnedAway_, false)) sample.waiting = {.sending = true, .message = next_, .awaits = Awaits::kGrant};
   if (const Request* oldest = idle ? nullptr : oldestOpen()) {
+    sample.delivered = oldest->number;
     if (oldest->number < awaited_.load(std::memory_order_relaxed)) sample.waiting = describe(*oldest);
   } else {
     idleAt_ = next_;

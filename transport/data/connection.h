@@ -20,7 +20,8 @@ class Connection {
   struct Sample {
     // The oldest open request, or else a send turned away since the last sample. It has no age.
     std::optional<OpenRequest> waiting;
-    uint64_t messages = 0;  // accepted so far
+    uint64_t messages = 0;   // accepted so far
+    uint64_t delivered = 0;  // those before the oldest open request
     std::array<uint64_t, kMaxRails> heard{};
     std::optional<RailFault> fault;
     std::optional<Failure> failure;

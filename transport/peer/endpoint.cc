@@ -62,9 +62,9 @@ void Endpoint::takeSample(bool evenIfIdle) {
   waiting_ = sample.waiting;
   rails_.informPaths(sample);
 
+  if (std::exchange(delivered_, sample.delivered) != sample.delivered) lastDelivery_ = context_.loop.now();
   const bool progress = std::exchange(messages_, sample.messages) != sample.messages;
   if (progress) {
-    lastProgress_ = context_.loop.now();
     noteProgress();
     noteTraffic();
   } else if (waiting_) {
@@ -128,15 +128,16 @@ void Endpoint::watchForStall(bool progress) {
   if (const std::optional<Warning> shortage = peer_.reporter.shortage())
     return end(ending::lacking(peer_.localName(), peer_.host.name, *shortage));
   const Ending why = ending::stalled(peer_.localName(), peer_.host.name, limit, peer_.liveness, paths_.verdict());
-  const bool relayed = paths_.verdict() == Verdict::kRelayed || rails_.route().kind == Route::Kind::kRelay;
-  end(relayed ? withShortageOfRelay(why.failure) : why.failure);
+  const bool needsRelay =
+      paths_.verdict() == Verdict::kRelayed || (peer_.mayBeRelayed() && peer_.relays.mayHaveMiddle());
+  end(needsRelay ? withShortageOfRelay(why.failure) : why.failure);
 }
 
 // A shortage can end a link of the relay for good, and an idle connection finds that out only much later.
 Failure Endpoint::withShortageOfRelay(const Failure& failure) const {
   const Time now = context_.loop.now();
   const std::optional<Warning> shortage =
-      context_.shortageInJob.warning(now, now - lastProgress_ + RecentShortage::kRememberedFor);
+      context_.shortageInJob.warning(now, now - lastDelivery_ + RecentShortage::kRememberedFor);
   return shortage ? ending::perhapsLacking(failure, *shortage) : failure;
 }
 

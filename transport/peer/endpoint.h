@@ -109,10 +109,11 @@ class Endpoint {
   void finish(const std::optional<Failure>& explanation);
 
   std::optional<RailFault> fault_;  // of the rails in use
-  uint64_t messages_ = 0;           // as last sampled, like the next
+  uint64_t messages_ = 0;           // as last sampled, like the next two
+  uint64_t delivered_ = 0;
   std::optional<OpenRequest> waiting_;
   Time waitingSince_{};
-  Time lastProgress_{};  // the start of the engine, if there has been none
+  Time lastDelivery_{};  // the clock's epoch, if there has been none
   StallWatch stall_{context_.loop.now()};
   std::optional<size_t> railsToBeHad_;  // empty when it must be worked out again
   std::optional<bool> wayToBeHad_;      // likewise

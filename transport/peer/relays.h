@@ -26,6 +26,8 @@ class Relays {
   virtual void seek(TrafficClass trafficClass) = 0;
   // It began so lately that a way may be about to appear.
   virtual bool justBegan(TrafficClass trafficClass) const = 0;
+  // This process has had more than one peer, so a rank may relay for it, or may have ceased to.
+  virtual bool mayHaveMiddle() const = 0;
   // One of the shortest ways, or empty. Consecutive values of `turn` take turns among those that are equally short.
   virtual Via wayTo(ProcessId peer, TrafficClass trafficClass, size_t turn,
                     const std::set<ProcessId>& avoided) const = 0;

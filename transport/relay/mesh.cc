@@ -53,6 +53,7 @@ void Mesh::flood(const Area& area, const Advert& advert, ProcessId from) {
 }
 
 void Mesh::serve() {
+  mostPeers_ = std::max(mostPeers_, peers_.size());
   for (auto& [id, member] : members_) watch(id, member);
   forgetTheLongAbsent();
   for (auto& [trafficClass, area] : areas_) {

@@ -27,6 +27,7 @@ class Mesh {
   void advertiseAgain();
 
   bool justBegan(TrafficClass trafficClass) const;
+  bool mayHaveMiddle() const { return mostPeers_ > 1; }
   Via wayTo(ProcessId peer, TrafficClass trafficClass, size_t turn, const std::set<ProcessId>& avoided) const;
   void checkOn(const Via& via);
   std::string nameOf(ProcessId id) const;
@@ -68,6 +69,7 @@ class Mesh {
   std::function<Peer*(ProcessId)> meet_;
   std::map<ProcessId, Member> members_;
   std::map<TrafficClass, Area> areas_;
+  size_t mostPeers_ = 0;  // at any one time
 };
 
 }  // namespace spark::inline relay

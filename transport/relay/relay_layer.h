@@ -22,6 +22,7 @@ class RelayLayer final : public Relays {
 
   void seek(TrafficClass trafficClass) override { mesh_.seek(trafficClass); }
   bool justBegan(TrafficClass trafficClass) const override { return mesh_.justBegan(trafficClass); }
+  bool mayHaveMiddle() const override { return mesh_.mayHaveMiddle(); }
   Via wayTo(ProcessId peer, TrafficClass trafficClass, size_t turn, const std::set<ProcessId>& avoided) const override {
     return mesh_.wayTo(peer, trafficClass, turn, avoided);
   }

@@ -37,22 +37,47 @@ struct RelayedPair : Cluster {
   Flow* flow;
 };
 
-class LostRelay : public testing::TestWithParam<std::pair<const char*, Duration>> {
+// What the pair asks of the relay afterwards. Each returns the flow that needs it.
+Flow& resume(RelayedPair& job) {
+  job.flow->hold = false;
+  return *job.flow;
+}
+
+// A receive is accepted even where nothing can arrive.
+Flow& resumeReceiverFirst(RelayedPair& job) {
+  job.flow->sender.idle = true;
+  job.flow->hold = false;
+  job.world.runFor(1s);
+  job.flow->sender.idle = false;
+  return *job.flow;
+}
+
+Flow& connectAgain(RelayedPair& job) { return job.addFlow(0, 2, kTrickle); }
+
+struct Sequel {
+  const char* name;
+  const char* layout;
+  Duration rest;
+  Flow& (*play)(RelayedPair& job);
+};
+
+void PrintTo(const Sequel& sequel, std::ostream* out) { *out << sequel.name; }
+
+class LostRelay : public testing::TestWithParam<Sequel> {
  protected:
-  // Empty if the pair goes on.
+  // Of the end that fails first. Empty if the pair goes on.
   static std::string errorAfterRefusing(uint64_t allocation) {
-    const auto [layout, rest] = GetParam();
-    RelayedPair job(layout);
+    RelayedPair job(GetParam().layout);
     job.rest();
     std::optional<AllocationFailer> failer(std::in_place, Refusal::kOne, allocation);
     job.rebuildHops();
     failer.reset();
-    job.world.runFor(rest);
-    job.flow->hold = false;
-    const uint64_t before = job.flow->receiver.finished;
-    const auto decided = [&] { return job.flow->receiver.finished > before + 1 || !job.flow->sender.error.empty(); };
+    job.world.runFor(GetParam().rest);
+    const Flow& flow = GetParam().play(job);
+    const uint64_t before = flow.receiver.finished;
+    const auto decided = [&] { return flow.receiver.finished > before + 1 || flow.failed(); };
     EXPECT_TRUE(job.world.runUntil(decided, 70s)) << job.transcript();
-    return job.flow->sender.error;
+    return flow.sender.error.empty() ? flow.receiver.error : flow.sender.error;
   }
 };
 
@@ -70,19 +95,33 @@ TEST_P(LostRelay, NamesTheLimitOfTheMiddle) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, LostRelay,
-                         testing::Values(std::pair("LineOf4", Duration(5min)), std::pair("Triangle", Duration(0s))),
-                         [](const auto& row) { return row.param.first; });
+                         testing::Values(Sequel{"AfterARest", "LineOf4", 5min, resume},
+                                         Sequel{"WhenTheReceiverResumesFirst", "LineOf4", 5min, resumeReceiverFirst},
+                                         Sequel{"AfterALostCable", "Triangle", 0s, resume},
+                                         Sequel{"ForANewConnection", "Triangle", 2min, connectAgain}),
+                         testing::PrintToStringParamName());
 
-TEST(LostRelayOfAPair, IsNotPutDownToAShortageThatMessagesHaveOutlasted) {
-  RelayedPair job("LineOf4");
+// Rank 1 runs short for a second. Later the flow's receiver hears nothing more, though its links stay up.
+void expectOnlyTheCableToBeNamed(Cluster& job, const Flow& flow, size_t receiver, Duration later) {
   job.rank(1).process.sockets.outOfMemory = true;
   job.world.runFor(1s);
   job.rank(1).process.sockets.outOfMemory = false;
-  job.world.runFor(1min);
+  job.world.runFor(later);
   ASSERT_GT(job.alertsWith("ulimit -v"), 0);
-  for (Half& half : job.node(2).halves) half.setUp(false);
+  for (Half& half : job.node(receiver).halves) half.setFaults({.dropIncoming = true});
   ASSERT_TRUE(job.run(70s)) << job.transcript();
-  EXPECT_EQ(job.flow->sender.cause, Cause::kRecoveryTimedOut) << job.flow->sender.error;
+  for (const Flow::Side* side : {&flow.sender, &flow.receiver})
+    EXPECT_EQ(side->cause, Cause::kRecoveryTimedOut) << side->error;
+}
+
+TEST(LostRelayOfAPair, IsNotPutDownToAShortageThatMessagesHaveOutlasted) {
+  RelayedPair job("LineOf4");
+  expectOnlyTheCableToBeNamed(job, *job.flow, 2, 1min);
+}
+
+TEST(LostPathOfTwoHosts, IsNotPutDownToARelay) {
+  Pair job("SubnetPerHalf", {"NCCL_SPARK_TCP_FALLBACK=never"});
+  expectOnlyTheCableToBeNamed(job, job.start(kTrickle), 1, 5s);
 }
 
 }  // namespace
