@@ -128,9 +128,13 @@ void Endpoint::watchForStall(bool progress) {
   if (const std::optional<Warning> shortage = peer_.reporter.shortage())
     return end(ending::lacking(peer_.localName(), peer_.host.name, *shortage));
   const Ending why = ending::stalled(peer_.localName(), peer_.host.name, limit, peer_.liveness, paths_.verdict());
-  const bool needsRelay =
-      paths_.verdict() == Verdict::kRelayed || (peer_.mayBeRelayed() && peer_.relays.mayHaveMiddle());
-  end(needsRelay ? withShortageOfRelay(why.failure) : why.failure);
+  end(needsRelay() ? withShortageOfRelay(why.failure) : why.failure);
+}
+
+// No relay leads to a peer that answers on none of its addresses.
+bool Endpoint::needsRelay() const {
+  if (paths_.verdict() == Verdict::kRelayed) return true;
+  return peer_.liveness == Liveness::kUp && peer_.mayBeRelayed() && peer_.relays.mayHaveMiddle();
 }
 
 // A shortage can end a link of the relay for good, and an idle connection finds that out only much later.

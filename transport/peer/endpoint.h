@@ -98,6 +98,7 @@ class Endpoint {
   void takeSample(bool evenIfIdle);
   void noteTraffic();
   void watchForStall(bool progress);
+  bool needsRelay() const;
   Failure withShortageOfRelay(const Failure& failure) const;
   void watchForLag();
   bool onTcpBesideWay();

@@ -101,13 +101,16 @@ INSTANTIATE_TEST_SUITE_P(, LostRelay,
                                          Sequel{"ForANewConnection", "Triangle", 2min, connectAgain}),
                          testing::PrintToStringParamName());
 
-// Rank 1 runs short for a second. Later the flow's receiver hears nothing more, though its links stay up.
-void expectOnlyTheCableToBeNamed(Cluster& job, const Flow& flow, size_t receiver, Duration later) {
+void runShortForASecond(Cluster& job, Duration later) {
   job.rank(1).process.sockets.outOfMemory = true;
   job.world.runFor(1s);
   job.rank(1).process.sockets.outOfMemory = false;
   job.world.runFor(later);
-  ASSERT_GT(job.alertsWith("ulimit -v"), 0);
+  EXPECT_GT(job.alertsWith("ulimit -v"), 0);
+}
+
+// The flow's receiver hears nothing more, though its links stay up.
+void expectOnlyTheCableToBeNamed(Cluster& job, const Flow& flow, size_t receiver) {
   for (Half& half : job.node(receiver).halves) half.setFaults({.dropIncoming = true});
   ASSERT_TRUE(job.run(70s)) << job.transcript();
   for (const Flow::Side* side : {&flow.sender, &flow.receiver})
@@ -116,12 +119,28 @@ void expectOnlyTheCableToBeNamed(Cluster& job, const Flow& flow, size_t receiver
 
 TEST(LostRelayOfAPair, IsNotPutDownToAShortageThatMessagesHaveOutlasted) {
   RelayedPair job("LineOf4");
-  expectOnlyTheCableToBeNamed(job, *job.flow, 2, 1min);
+  runShortForASecond(job, 1min);
+  expectOnlyTheCableToBeNamed(job, *job.flow, 2);
 }
 
 TEST(LostPathOfTwoHosts, IsNotPutDownToARelay) {
   Pair job("SubnetPerHalf", {"NCCL_SPARK_TCP_FALLBACK=never"});
-  expectOnlyTheCableToBeNamed(job, job.start(kTrickle), 1, 5s);
+  const Flow& flow = job.start(kTrickle);
+  runShortForASecond(job, 5s);
+  expectOnlyTheCableToBeNamed(job, flow, 1);
+}
+
+TEST(LostHost, IsNotPutDownToARelay) {
+  Cluster job(layouts::named("Triangle"));
+  job.addFlow(0, 1, kTrickle);
+  Flow& unused = job.addFlow(1, 2, kTrickle);
+  unused.hold = true;
+  ASSERT_TRUE(job.connect()) << job.transcript();
+  runShortForASecond(job, 1min);
+  job.node(2).setFrozen(true);
+  unused.hold = false;
+  ASSERT_TRUE(job.world.runUntil([&] { return unused.failed(); }, 90s)) << job.transcript();
+  EXPECT_EQ(unused.sender.cause, Cause::kRecoveryTimedOut) << unused.sender.error;
 }
 
 }  // namespace
