@@ -64,24 +64,39 @@ void runJob() {
   _exit(testing::Test::HasFailure() ? EXIT_FAILURE : EXIT_SUCCESS);  // the job's threads may still use the host
 }
 
-TEST(Mlx5Memory, RunningOutAtAnyPointIsSurvivedOrNamed) {
+class Mlx5Memory : public testing::Test {
+ protected:
+  void SetUp() override { ASSERT_NE(page_, MAP_FAILED); }
+  ~Mlx5Memory() override {
+    rationing = nullptr;
+    munmap(page_, sizeof(Rationing));
+  }
+
+  // Returns how many calls the plugin made.
+  uint64_t runRefusing(uint64_t refusals, uint64_t first) {
+    SCOPED_TRACE(testing::Message() << refusals << " calls from " << first);
+    rationing = new (page_) Rationing{.firstRefused = first, .refusals = refusals};
+    runInSandbox(runJob);
+    return rationing->calls;
+  }
+
+ private:
+  void* page_ = mmap(nullptr, sizeof(Rationing), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+};
+
+TEST_F(Mlx5Memory, RunningOutAtAnyPointIsSurvivedOrNamed) {
   constexpr int kPoints = 24;
-  void* page = mmap(nullptr, sizeof(Rationing), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  ASSERT_NE(page, MAP_FAILED);
-  rationing = new (page) Rationing;
-  runInSandbox(runJob);
+  const uint64_t calls = runRefusing(0, 0);
   if (IsSkipped()) return;
-  const uint64_t calls = rationing->calls;
   ASSERT_GT(calls, 1000U) << "the plugin's calls are seen";
 
   std::mt19937_64 random(test::firstSeed());
-  for (int point = 0; point < kPoints && !HasFailure(); point++) {
-    rationing = new (page) Rationing{.firstRefused = random() % calls, .refusals = point % 2 == 0 ? 1U : 8U};
-    SCOPED_TRACE(testing::Message() << rationing->refusals << " calls from " << rationing->firstRefused << " of "
-                                    << calls);
-    runInSandbox(runJob);
-  }
-  rationing = nullptr;
+  for (int point = 0; point < kPoints && !HasFailure(); point++) runRefusing(point % 2 == 0 ? 1 : 8, random() % calls);
+}
+
+// The first call is the C++ runtime's, for the memory with which it throws when there is no other.
+TEST_F(Mlx5Memory, RunningOutAsTheLibraryLoadsIsSurvivedOrNamed) {
+  for (const uint64_t refusals : {1, 8, 1'000'000}) runRefusing(refusals, 0);
 }
 
 }  // namespace
