@@ -133,8 +133,8 @@ void Endpoint::watchForStall(bool progress) {
 
 // No relay leads to a peer that answers on none of its addresses.
 bool Endpoint::needsRelay() const {
-  if (paths_.verdict() == Verdict::kRelayed) return true;
-  return peer_.liveness == Liveness::kUp && peer_.mayBeRelayed() && peer_.relays.mayHaveMiddle();
+  if (peer_.liveness != Liveness::kUp) return false;
+  return paths_.verdict() == Verdict::kRelayed || (peer_.mayBeRelayed() && peer_.relays.mayHaveMiddle());
 }
 
 // A shortage can end a link of the relay for good, and an idle connection finds that out only much later.

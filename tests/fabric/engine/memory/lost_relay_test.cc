@@ -130,18 +130,24 @@ TEST(LostPathOfTwoHosts, IsNotPutDownToARelay) {
   expectOnlyTheCableToBeNamed(job, flow, 1);
 }
 
-TEST(LostHost, IsNotPutDownToARelay) {
-  Cluster job(layouts::named("Triangle"));
+void expectAFrozenHostToBeNamed(const std::string& layout, size_t sender) {
+  Cluster job(layouts::named(layout));
   job.addFlow(0, 1, kTrickle);
-  Flow& unused = job.addFlow(1, 2, kTrickle);
+  if (sender != 1) job.addFlow(1, 2, {.messages = 0});
+  Flow& unused = job.addFlow(sender, 2, kTrickle);
   unused.hold = true;
   ASSERT_TRUE(job.connect()) << job.transcript();
   runShortForASecond(job, 1min);
+  ASSERT_EQ(unused.route().middles, 1 - sender) << job.transcript();
   job.node(2).setFrozen(true);
   unused.hold = false;
   ASSERT_TRUE(job.world.runUntil([&] { return unused.failed(); }, 90s)) << job.transcript();
   EXPECT_EQ(unused.sender.cause, Cause::kRecoveryTimedOut) << unused.sender.error;
 }
+
+TEST(LostHost, IsNotPutDownToARelay) { expectAFrozenHostToBeNamed("Triangle", 1); }
+
+TEST(LostHost, IsNotPutDownToTheRelayThatLedToIt) { expectAFrozenHostToBeNamed("LineOf4", 0); }
 
 }  // namespace
 }  // namespace spark::fabric
