@@ -118,16 +118,21 @@ Exit parseAndRun(Console& console, int count, char** arguments) {
   return status;
 }
 
-Exit runCommandLine(int count, char** arguments) {
-  static Console console = standardConsole();
-  // An exception would not do: the JSON library needs memory to free a document, and aborts without it.
+// An exception would not do: the JSON library needs memory to free a document, and aborts without it.
+// It comes before the other constructors, because they allocate. glibc gives it the arguments of main.
+[[gnu::constructor(101)]] void exitWhenOutOfMemory(int count, char** arguments) {
+  static const bool kJson = std::find(arguments, arguments + count, std::string_view("--json")) != arguments + count;
   std::set_new_handler([] {
     constexpr const char* kText =
         "there is not enough memory, perhaps because a snapshot is large. Free some, or raise ulimit -v";
     std::fprintf(stderr, "spark-net: %s\n", kText);
-    if (console.json) dprintf(STDOUT_FILENO, "{\"error\": \"%s\"}\n", kText);
+    if (kJson) dprintf(STDOUT_FILENO, "{\"error\": \"%s\"}\n", kText);
     _exit(static_cast<int>(Exit::kFindings));
   });
+}
+
+Exit runCommandLine(int count, char** arguments) {
+  static Console console = standardConsole();
   try {
     return parseAndRun(console, count, arguments);
   } catch (const Failure& failure) {

@@ -1,5 +1,6 @@
 // The snapshot format, and the built command as a user runs it.
 #include <nlohmann/json.hpp>
+#include <numeric>
 
 #include "spark/failure.h"
 #include "spark/text.h"
@@ -217,6 +218,28 @@ TEST(SnapshotFiles, OneThatDoesNotFitInMemoryGetsAMessage) {
     EXPECT_EQ(ending.status, 1) << limit;
     EXPECT_TRUE(mentions(ending.output, {"not enough memory", "ulimit -v"}));
   }
+}
+
+// Just below what it needs, memory runs out before main. Further below, the loader refuses to start it.
+TEST(TheCommand, NamesTheLimitWhenMemoryRunsOutAsItStarts) {
+  const Home home;
+  const auto runWithin = [&](int kib) { return home.run(format("ulimit -v %d; exec spark-net settings --json", kib)); };
+  constexpr int kStep = 16;
+  int tooLittle = 0, enough = 1 << 17;
+  while (enough - tooLittle > kStep) {
+    const int middle = std::midpoint(tooLittle, enough);
+    (runWithin(middle).status == 0 ? enough : tooLittle) = middle;
+  }
+  int named = 0;
+  for (int kib = tooLittle; kib > tooLittle - 32 * kStep; kib -= kStep) {
+    const Ending ending = runWithin(kib);
+    EXPECT_EQ(ending.output.find("terminate called"), std::string::npos) << kib << ": " << ending.output;
+    named += ending.output.find("ulimit -v") != std::string::npos ? 1 : 0;
+    EXPECT_EQ(ending.output.find("ulimit -v") != std::string::npos,
+              ending.output.find("{\"error\"") != std::string::npos)
+        << kib << ": " << ending.output;
+  }
+  EXPECT_GT(named, 0);
 }
 #endif
 
