@@ -16,6 +16,9 @@ function(spark_plugin_library name folder table)
     # NCCL unloads its plugin between communicators, and 2.26 and 2.27 go on calling the tuner in it.
     LINKER:-z,nodelete)
   spark_portable(${name})
+  if(NOT SPARK_SANITIZE)
+    target_link_libraries(${name} PRIVATE spark_exception_memory)
+  endif()
 endfunction()
 
 spark_plugin_library(nccl-net-spark ${CMAKE_BINARY_DIR} tuner_table.cc)

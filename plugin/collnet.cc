@@ -70,7 +70,7 @@ Result initV10(nccl::Logger) { return Result::kSuccess; }
 
 // The context is only the traffic class, since NCCL does not finalize a CollNet that has no device.
 Result initWithContext(void** context, uint64_t /*commId*/, nccl::Logger) {
-  *context = reinterpret_cast<void*>(intptr_t{std::max(trafficClassBeingInitialised, -1)} + 2);
+  *context = reinterpret_cast<void*>(intptr_t{ClassBeingInitialised::get()} + 2);
   return Result::kSuccess;
 }
 

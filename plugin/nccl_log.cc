@@ -11,6 +11,7 @@
 #include <csignal>
 #include <cstdio>
 #include <ctime>
+#include <new>
 
 #include "settings/values.h"
 #include "spark/shortage.h"
@@ -84,6 +85,15 @@ bool outputsAreReady() {
   return poll(outputs.data(), outputs.size(), 0) == std::ssize(outputs);
 }
 
+// glibc allocates NCCL's thread-local data, about 12 KiB, at a thread's first line, and ends the process if it cannot.
+bool hasRoomForNcclsLogger() {
+  constexpr size_t kRoom = 64 << 10;
+  void* room = ::operator new(kRoom, std::nothrow);
+  const bool found = room != nullptr;
+  ::operator delete(room);
+  return found;
+}
+
 bool showsWarnings(const std::string& debugLevel) {
   const std::string level = lowerCase(debugLevel);
   return level == "warn" || level == "info" || level == "abort" || level == "trace";
@@ -145,8 +155,10 @@ void NcclLog::warnNccl(const Warning& warning) const {
 void NcclLog::tellNccl(nccl::LogLevel level, const std::string& line) const {
   const nccl::Logger logger = logger_;
   if (!logger) return;
+  const std::string text = printable(line);
+  if (!hasRoomForNcclsLogger()) return;
   const SigpipeGuard guard;
-  logger(level, nccl::kLogInit | nccl::kLogNet, "spark-net", 0, "NET/spark: %s", printable(line).c_str());
+  logger(level, nccl::kLogInit | nccl::kLogNet, "spark-net", 0, "NET/spark: %s", text.c_str());
 }
 
 }  // namespace spark::inline plugin

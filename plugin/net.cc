@@ -52,8 +52,8 @@ Result initWithContext(void** context, uint64_t commId, nccl::CommConfig* config
     start(logger);
     // The releases that forget their network plugin are those whose newest ABI is v11.
     if constexpr (kVersion == 11) Process::get().surviveUnload(kDefaultNetwork);
+    ClassBeingInitialised::set(trafficClassIn(config));
     *context = new Context{trafficClassIn(config), commId};
-    trafficClassBeingInitialised = trafficClassIn(config);
   });
 }
 

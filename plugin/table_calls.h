@@ -1,17 +1,36 @@
 // What the network tables and the CollNet tables share.
 #pragma once
 
+#include <algorithm>
+#include <cstdint>
 #include <cstring>
 
 #include "plugin/exception_boundary.h"
 #include "plugin/process.h"
+#include "plugin/thread_key.h"
 #include "spark/failure.h"
 #include "spark/text.h"
 
 namespace spark::inline plugin {
 
 // NCCL gives a communicator's traffic class only to the network's init, and then calls CollNet's on the same thread.
-inline constinit thread_local int trafficClassBeingInitialised = -1;
+class ClassBeingInitialised {
+ public:
+  // Negative for none.
+  static void set(int trafficClass) {
+    if (key().set(reinterpret_cast<void*>(intptr_t{std::max(trafficClass, -1)} + 1))) return;
+    throw Failure(Failure::Kind::kShortage,
+                  Warning(Cause::kOutOfResources, "there is no memory or pthread key left to keep the traffic class",
+                          "raise the limit on memory (ulimit -v), or load fewer libraries"));
+  }
+  static int get() { return static_cast<int>(reinterpret_cast<intptr_t>(key().get()) - 1); }
+
+ private:
+  static const ThreadKey& key() {
+    static const ThreadKey kKey;
+    return kKey;
+  }
+};
 
 inline const MergedDevice& deviceAt(int index) {
   const std::vector<MergedDevice>& devices = Process::get().network().devices;

@@ -2,34 +2,28 @@
 
 #include <pthread.h>
 
-#include <optional>
-
 #include "plugin/exception_boundary.h"
 #include "plugin/process.h"
+#include "plugin/thread_key.h"
 
 namespace spark::inline plugin {
 namespace {
 
-void releaseThread(void* mark) {
+void releaseThread(void* owner) {
   guarded([&] {
-    if (Transport* started = Process::startedTransport()) started->release(reinterpret_cast<Owner>(mark));
+    if (Transport* started = Process::startedTransport()) started->release(reinterpret_cast<Owner>(owner));
   });
-}
-
-// Unlike a thread_local's destructor, a key's does not run in exit(), where waiting for our lock would be unsafe.
-// Without a key, what was abandoned stays until the process ends.
-std::optional<pthread_key_t> makeKey() {
-  pthread_key_t key{};
-  return pthread_key_create(&key, releaseThread) == 0 ? std::optional(key) : std::nullopt;
 }
 
 }  // namespace
 
+// Unlike a thread_local's destructor, a key's does not run in exit(), where waiting for our lock would be unsafe.
+// If the key cannot be set, what was abandoned stays until the process ends.
 Owner threadOwner() {
-  static const std::optional<pthread_key_t> key = makeKey();
-  thread_local char mark;
-  if (key) pthread_setspecific(*key, &mark);
-  return reinterpret_cast<Owner>(&mark);
+  static const ThreadKey key(releaseThread);
+  const Owner owner = pthread_self();
+  key.set(reinterpret_cast<void*>(owner));
+  return owner;
 }
 
 }  // namespace spark::inline plugin

@@ -18,6 +18,7 @@ class PluginPair {
 
   // Sends and checks these messages each way, with as many in flight as NCCL may have.
   void exchange(const std::vector<size_t>& sizes);
+  contract::NetDriver& net(size_t copy) { return *copies_.at(copy).net; }
 
  private:
   struct Copy {
