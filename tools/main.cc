@@ -132,7 +132,7 @@ Exit parseAndRun(Console& console, int count, char** arguments) {
 }
 
 Exit runCommandLine(int count, char** arguments) {
-  static Console console = standardConsole();
+  Console console = standardConsole();
   try {
     return parseAndRun(console, count, arguments);
   } catch (const Failure& failure) {
